@@ -1,0 +1,3 @@
+from uqrecon.cli import main
+
+main()

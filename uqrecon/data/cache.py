@@ -1,0 +1,43 @@
+"""Decoded slices on disk, so that a training step never inflates a whole volume."""
+
+from pathlib import Path
+
+import numpy as np
+
+from uqrecon.data.case import Case
+from uqrecon.data.scan import Scan, Stacks
+from uqrecon.files import atomic
+
+LAYOUT = 1
+
+
+class SliceCache:
+    """One folder of .npy stacks a scan, named by its files' paths, sizes and times, and complete or absent.
+
+    It holds values as the file gave them, so no setting can make it stale.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def entry(self, case: Case) -> Path:
+        return self.folder / f"{LAYOUT}-{case.stamp()}"
+
+    def fill(self, case: Case, scan: Scan) -> None:
+        """Read the whole scan once, which finds any fault in it."""
+        if (entry := self.entry(case)).exists():
+            return
+        stacks = scan.load(truth=True)
+        for index in range(scan.slices):
+            scan.read(stacks, index)
+        with atomic(entry) as partial:
+            partial.mkdir()
+            for key, stack in ({} if scan.streams else stacks).items():
+                with atomic(partial / f"{key}.npy") as path, path.open("wb") as file:
+                    header = {"descr": np.lib.format.dtype_to_descr(stack.dtype), "fortran_order": False}
+                    np.lib.format.write_array_header_1_0(file, header | {"shape": stack.shape})
+                    file.writelines(image.tobytes() for image in stack)
+
+    def stacks(self, case: Case) -> Stacks:
+        """The cached stacks; none if the scan isn't cached or needs no cache."""
+        return {path.stem: np.load(path, mmap_mode="r") for path in self.entry(case).glob("*.npy")}

@@ -1,0 +1,81 @@
+"""A case: one scan of one patient, with whatever labels it has."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+IMAGE_SUFFIXES = (".nii.gz", ".nii", ".mhd", ".mha", ".nrrd", ".nhdr")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+MEASUREMENT_SUFFIXES = (".npz", ".h5", ".hdf5")
+DICOM_SUFFIXES = (".dcm", ".ima")
+SUFFIXES = IMAGE_SUFFIXES + PICTURE_SUFFIXES + MEASUREMENT_SUFFIXES + DICOM_SUFFIXES
+
+
+def suffix_of(path: Path) -> str:
+    """The known extension, in lower case, or ''. Other dots are part of the name."""
+    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
+
+
+def stem_of(path: Path) -> str:
+    return path.name[: len(path.name) - len(suffix_of(path))]
+
+
+@dataclass(frozen=True)
+class Case:
+    """
+    Attributes:
+        series: The files of a DICOM series.
+        patient: A datalist's name for the patient (then `named`), or else the name of the patient's first case.
+            Identifiers in headers only group cases and go no further.
+        spheres: Nodules as (x, y, z, diameter), in LPS millimetres.
+        classes: Labels that hold for every slice; None when the case was never reviewed.
+        slice_classes: (slice, label) pairs.
+    """
+
+    name: str
+    path: Path
+    series: tuple[Path, ...] = ()
+    patient: str = ""
+    named: bool = False
+    split: str = "test"
+    label: Path | None = None
+    spheres: tuple[tuple[float, ...], ...] | None = None
+    classes: tuple[str, ...] | None = None
+    slice_classes: tuple[tuple[int, str], ...] = ()
+
+    def files(self) -> list[Path]:
+        """Every file that holds part of the scan."""
+        if self.series:
+            return list(self.series)
+        if suffix_of(self.path) not in (".mhd", ".nhdr"):
+            return [self.path]
+        voxels = []
+        with self.path.open(errors="replace") as header:
+            for line in header:
+                key, _, value = line.replace(":", "=", 1).partition("=")
+                if key.strip().lower() in ("elementdatafile", "data file", "datafile"):
+                    voxels.append(self.path.parent / value.strip())
+                    break
+        return [self.path, *(file for file in voxels if file.is_file())]
+
+    def stamp(self) -> str:
+        """Changes whenever a file is touched or moved."""
+        stats = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in self.files()]
+        return hashlib.sha256(repr(stats).encode()).hexdigest()[:24]
+
+    def digest(self, whole: bool = False) -> str:
+        """Identifies the content under any name. Unless `whole`, about a megabyte from across the files is read."""
+        digest, files = hashlib.sha256(), self.files()
+        for path in files:
+            size = path.stat().st_size
+            with path.open("rb") as file:
+                for start in range(0, size, 2**16 if whole else max(2**16, size * len(files) // 16)):
+                    file.seek(start)
+                    digest.update(file.read(2**16))
+            digest.update(str(size).encode())
+        return digest.hexdigest()[:24]
+
+    def marks(self) -> set[str]:
+        """What a checkpoint keeps to know this patient again."""
+        name = {hashlib.sha256(self.patient.encode()).hexdigest()[:24]} if self.named else set()
+        return {self.digest()} | name

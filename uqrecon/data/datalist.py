@@ -1,0 +1,139 @@
+"""Data sets: a `datalist.json` in MONAI's Decathlon form, or whatever a folder holds."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+
+from uqrecon.data.case import Case
+from uqrecon.data.discovery import RUN_FILE, cases_at, name_cases
+from uqrecon.errors import InputError, describe
+
+SPLITS = ("training", "validation", "calibration", "test")
+ALIASES = {"train": "training", "val": "validation", "valid": "validation", "testing": "test", "patient_id": "patient"}
+MODALITY_WORDS = {"ct": "ct", "mri": "mri", "mr": "mri", "t1": "mri", "t1w": "mri", "t2": "mri", "flair": "mri"}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`listed` says that a datalist gave the splits."""
+
+    cases: list[Case]
+    listed: bool = False
+    modality: str | None = None
+    intensity_range: tuple[float, float] | None = None
+
+    def split(self, name: str) -> list[Case]:
+        return [case for case in self.cases if case.split == name]
+
+
+def whole_number(value: Any) -> Any:
+    """Patient 7.0, as a spreadsheet export writes it, is patient 7."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    image: str
+    patient: Annotated[str | None, BeforeValidator(whole_number)] = None
+    label: int | str | None = None
+    classes: Annotated[tuple[str, ...] | None, BeforeValidator(as_list)] = None
+    slice_classes: tuple[tuple[int, str], ...] = ()
+
+
+def plain_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [ALIASES.get(key.strip().lower(), key.strip().lower()) for key, _ in pairs]
+    if repeated := [key for key, count in Counter(keys).items() if count > 1]:
+        raise InputError(f"the key '{repeated[0]}' appears twice in one object")
+    return dict(zip(keys, (value for _, value in pairs), strict=True))
+
+
+def read_entry(raw: Any, folder: Path, split: str) -> list[Case]:
+    entry = Entry.model_validate({"image": raw} if isinstance(raw, str) else raw)
+    image = folder / entry.image.replace("\\", "/")
+    label = folder / entry.label.replace("\\", "/") if entry.label and isinstance(entry.label, str) else None
+    if not entry.image:
+        raise InputError(f"an entry of '{split}' has an empty 'image'")
+    classes = (str(entry.label),) if isinstance(entry.label, int) and entry.classes is None else entry.classes
+    known = {"classes": classes, "slice_classes": entry.slice_classes, "patient": entry.patient or ""}
+    return [
+        replace(case, split=split, named=bool(entry.patient), label=label or case.label, **known)  # type: ignore[arg-type]
+        for case in cases_at(image)
+    ]
+
+
+def read_datalist(path: Path) -> Dataset:
+    where = ""
+    try:
+        content = json.loads(path.read_bytes(), object_pairs_hook=plain_keys)
+        if not isinstance(content, dict) or not any(content.get(split) for split in SPLITS):
+            raise InputError(f"lists no scans under {', '.join(SPLITS)}")
+        cases = []
+        for split in SPLITS:
+            where = f"'{split}': "
+            for number, raw in enumerate(TypeAdapter(list).validate_python(content.get(split) or []), 1):
+                where = f"entry {number} of '{split}': "
+                cases += read_entry(raw, path.parent, split)
+        where = "intensity_range: "
+        declared: Any = TypeAdapter(tuple[float, float] | None).validate_python(content.get("intensity_range"))
+    except ValidationError as error:
+        raise InputError(f"{path}: {where}{describe(error)}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: isn't valid JSON in UTF-8 ({error})") from error
+    word = content.get("modality")
+    word = next(iter(word.values()), None) if isinstance(word, dict) else word
+    modality = MODALITY_WORDS.get(str(word).strip().lower())
+    if word and modality is None:
+        raise InputError(f"{path}: its modality is '{word}'; it must be CT or MRI")
+    return Dataset(cases, True, modality, declared)
+
+
+def find_dataset(paths: Sequence[Path]) -> Dataset:
+    """The cases of files, folders and datalists. A scan or a patient in two splits is refused."""
+    parts = []
+    for path in paths:
+        datalist = path / "datalist.json" if path.is_dir() else path
+        ours = (path / RUN_FILE).exists()  # then the datalist names results, not scans
+        listed = datalist.suffix.lower() == ".json" and datalist.is_file() and not ours
+        parts.append(read_datalist(datalist) if listed else Dataset(cases_at(path)))
+    unique: dict[object, Case] = {}
+    for case in (case for part in parts for case in part.cases):
+        first = unique.setdefault(os.path.realpath(case.series[0] if case.series else case.path), case)
+        if first.split != case.split:
+            raise InputError(f"{case.path}: is listed in both '{first.split}' and '{case.split}'")
+    cases = name_cases(list(unique.values()))
+    splits: dict[str, str] = {}
+    for case in cases:
+        if splits.setdefault(case.patient.casefold(), case.split) != case.split:
+            raise InputError(
+                f"{paths[0]}: patient {case.patient} is in both '{splits[case.patient.casefold()]}' and "
+                f"'{case.split}'; keep all of a patient's scans in one list"
+            )
+    if len({(part.modality, part.intensity_range) for part in parts if part.listed}) > 1:
+        raise InputError("the datalists differ in modality or intensity_range; run them separately")
+    return replace(next((part for part in parts if part.listed), parts[0]), cases=cases)
+
+
+def as_datalist(dataset: Dataset, modality: str, intensity_range: tuple[float, float] | None) -> dict[str, Any]:
+    """A datalist that gives the same splits again."""
+
+    def entry(case: Case) -> dict[str, Any]:
+        label = case.label and str(case.label.resolve())
+        fields = {"image": str(case.path.resolve()), "patient": case.patient, "label": label, "classes": case.classes}
+        fields["slice_classes"] = case.slice_classes or None
+        return {key: value for key, value in fields.items() if value is not None}
+
+    about = {"modality": modality, "intensity_range": intensity_range}
+    return about | {split: [entry(case) for case in dataset.split(split)] for split in SPLITS}

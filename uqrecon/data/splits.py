@@ -1,0 +1,35 @@
+"""Seeded splits by patient."""
+
+from dataclasses import replace
+
+from uqrecon.data.case import Case
+from uqrecon.data.datalist import Dataset
+from uqrecon.seeds import seed_of
+
+CALIBRATION_PATIENTS = 20
+
+
+def patients_of(cases: list[Case]) -> set[str]:
+    return {case.patient for case in cases}
+
+
+def split_patients(dataset: Dataset, seed: int, needed: int) -> Dataset:
+    """70/10/20, unless a datalist has held patients out. Then calibration is taken from training, unless listed.
+
+    Calibration takes at most half of the training patients, and none if that is fewer than it has `needed`.
+    """
+    unsplit = not dataset.listed or len(dataset.split("training")) == len(dataset.cases)
+    pool = sorted(
+        patients_of(dataset.cases if unsplit else dataset.split("training")), key=lambda p: seed_of((seed, p))
+    )
+    counts = {"test": 0, "validation": 0}
+    if unsplit:
+        counts = {
+            "test": max(round(0.2 * len(pool)), len(pool) > 1),
+            "validation": max(round(0.1 * len(pool)), len(pool) > 2),
+        }
+    spare = min(max(CALIBRATION_PATIENTS, needed), (len(pool) - sum(counts.values())) // 2)
+    counts["calibration"] = spare if spare >= needed and not dataset.split("calibration") else 0
+    names = [name for name, count in counts.items() for _ in range(count)] + ["training"] * len(pool)
+    chosen = dict(zip(pool, names, strict=False))
+    return replace(dataset, cases=[replace(case, split=chosen.get(case.patient, case.split)) for case in dataset.cases])

@@ -1,0 +1,48 @@
+"""The engine that takes cases through a task: validation, calibration, evaluation or inference."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from ignite.engine import Engine
+
+from uqrecon.data.case import Case
+from uqrecon.engines import distributed
+from uqrecon.engines.reconstructor import Reconstructor
+from uqrecon.errors import InputError
+
+T = TypeVar("T")
+
+
+class Handler(Protocol):
+    def attach(self, engine: Any) -> Any: ...
+
+
+class Evaluator(Engine):
+    """One iteration is one case, and each case goes to one rank. `state.output` is the task's result."""
+
+    def __init__(self, reconstructor: Reconstructor, handlers: Sequence[Handler] = ()) -> None:
+        super().__init__(lambda engine, case: self.iterate(case))
+        self.reconstructor, self.name = reconstructor, ""
+        self.task: Callable[[Case], Any]
+        self.results: list[Any] = []
+        self.persevere = False
+        for handler in handlers:
+            handler.attach(self)
+
+    def iterate(self, case: Case) -> Any:
+        try:
+            result = self.task(case)
+        except InputError as error:
+            if not self.persevere:
+                raise
+            result = InputError(str(error))  # without the traceback, which holds the volume
+        self.results.append(result)
+        return result
+
+    def map(self, name: str, task: Callable[[Case], T], cases: list[Case], persevere: bool = False) -> list[T]:
+        """Every case's result, in order, on every rank. With `persevere`, a bad file's result is its `InputError`."""
+        self.name, self.task, self.results, self.persevere = name, task, [], persevere
+        if own := distributed.share(cases):
+            self.state.max_epochs = None  # start afresh, even after a failure
+            self.run(own, max_epochs=1, epoch_length=len(own))
+        return distributed.gather(self.results)

@@ -1,0 +1,116 @@
+"""`model.pt`: a flat state dict that `monai.bundle.load` can match, plus one entry that says what it is."""
+
+import hashlib
+import pickle
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+from torch import Tensor
+
+from uqrecon.errors import InputError, describe
+from uqrecon.files import write_torch
+from uqrecon.model.architecture import Architecture
+from uqrecon.model.network import HyperDM
+from uqrecon.physics.acquisition import Acquisition
+
+FORMAT_VERSION = 1
+RECORD_KEY = "uqrecon"
+ModelName = Literal["hyperdm", "audiff", "eudiff"]
+
+
+class Record(BaseModel):
+    """
+    Attributes:
+        acquisitions: What it was trained on; the first is its default.
+        seen: For each split, the marks (`Case.marks`) of its patients.
+        phases: Each phase's recipe and history.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: int = FORMAT_VERSION
+    model: ModelName
+    modality: str
+    architecture: Architecture
+    acquisitions: list[Acquisition]
+    intensity_range: tuple[float, float] | None
+    sampler_steps: int
+    level: float
+    trained_on: str
+    calibrations: list[dict[str, Any]] = []
+    seen: dict[str, list[str]] = {}
+    phases: list[dict[str, Any]] = []
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    record: Record
+    weights: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, network: HyperDM, record: Record) -> "Checkpoint":
+        return cls(record, {key: value.detach().cpu().clone() for key, value in network.state_dict().items()})
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        weights = read_torch(path)
+        stored = weights.pop(RECORD_KEY, None) if isinstance(weights, dict) else None
+        if not isinstance(stored, dict):
+            raise InputError(f"{path}: isn't a uqrecon checkpoint; give the model.pt that training wrote")
+        if stored.get("format_version") != FORMAT_VERSION:
+            raise InputError(
+                f"{path}: has format version {stored.get('format_version')}, and this release reads "
+                f"{FORMAT_VERSION}; upgrade uqrecon"
+            )
+        try:
+            record = Record.model_validate(stored)
+        except ValidationError as error:
+            raise InputError(f"{path}: its record is damaged ({describe(error)})") from error
+        with torch.device("meta"):
+            expected = {key: value.shape for key, value in HyperDM(record.architecture).state_dict().items()}
+        for key in sorted(expected.keys() | weights.keys()):
+            if getattr(weights.get(key), "shape", None) != expected.get(key, False):
+                raise InputError(f"{path}: its weights don't match its architecture, at {key}")
+            if not weights[key].isfinite().all():
+                raise InputError(f"{path}: its weights aren't finite, at {key}")
+        return cls(record, weights)
+
+    def save(self, path: Path) -> None:
+        write_torch(path, self.weights | {RECORD_KEY: self.record.model_dump(mode="json")})
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything that could change a result."""
+        digest = hashlib.sha256(self.record.model_dump_json(exclude={"phases", "seen"}).encode())
+        for key in sorted(self.weights):
+            digest.update(self.weights[key].contiguous().numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+
+def read_torch(path: Path) -> Any:
+    """Tensors and plain data only: a file that would run code is refused."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such checkpoint")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, ValueError, OSError) as error:
+        raise InputError(f"{path}: isn't a checkpoint of plain weights, or is truncated") from error
+
+
+def build_network(checkpoint: Checkpoint | None, device: torch.device, seed: int, **architecture: Any) -> HyperDM:
+    """A checkpoint's network, or else a fresh one. An argument of None leaves the choice to them."""
+    asked = {key: value for key, value in architecture.items() if value is not None}
+    if checkpoint is None:
+        return HyperDM(Architecture(**asked), seed).to(device)
+    stored = checkpoint.record.architecture
+    wanted = Architecture(**stored.model_dump() | asked)
+    for key in asked:
+        if getattr(wanted, key) != getattr(stored, key):
+            raise InputError(f"{key} is set to {asked[key]}, but the checkpoint's network has {getattr(stored, key)}")
+    network = HyperDM(stored)
+    network.load_state_dict(checkpoint.weights)
+    return network.to(device)

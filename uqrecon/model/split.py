@@ -1,0 +1,110 @@
+"""The split denoiser: an unrolled encoder that knows the physics, then a small diffusion of what it missed."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from monai.networks.nets.diffusion_model_unet import get_timestep_embedding
+from torch import Tensor, nn
+
+from uqrecon.model.denoiser import Condition, Denoiser, Encoding
+from uqrecon.model.layers import UNet, conv, fold, reduced_precision, unfold
+from uqrecon.physics.measurement import DESCRIPTORS, Measurement
+from uqrecon.physics.solvers import least_squares
+
+CORRECTION = 0.03  # a unit output of a network moves the 0…1 image by this much
+
+
+class Stage(nn.Module):
+    """A data step x += η·AᵀW(y − Ax), then a learned correction. Both adapt to the noise and the sparsity."""
+
+    def __init__(self, channels: int, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.enter, self.body = conv(8 * channels, widths[0]), UNet(widths)
+        self.leave = conv(widths[0], 4 * channels, 1, gain=0.1)
+        self.adapt = nn.Parameter(torch.zeros(DESCRIPTORS + 1, 2 + widths[0]))
+
+    def forward(self, encoding: Encoding, mixed_precision: bool) -> Encoding:
+        adapted = (self.adapt[0] + encoding.descriptor @ self.adapt[1:])[..., None, None]
+        state = encoding.state + 2 * torch.sigmoid(4 * adapted[:, :1]) * encoding.step
+        seen = fold(torch.cat([8 * (state - 0.2), 100 * adapted[:, 1:2].exp() * encoding.step], 1), 2)
+        with reduced_precision(state.device, mixed_precision):
+            features = self.enter(seen)
+            features = self.body(features + encoding.features.to(features) + adapted[:, 2:].to(features))
+            correction = self.leave(features)
+        state = encoding.measurement.physics.constrain(state + CORRECTION * unfold(correction.float(), 2, state.shape))
+        return replace(encoding, state=state, step=encoding.measurement.data_step(state), features=features)
+
+
+class ResidualUNet(nn.Module):
+    """The time-conditioned U-Net, at quarter resolution. It runs M·N·steps times a slice, so it is tiny."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.time = nn.Sequential(nn.Linear(32, 32), nn.SiLU(), nn.Linear(32, 2 * width))
+        self.enter, self.leave = conv(16, width), conv(width, 16, gain=0.1)
+        self.down, self.up = conv(width, 2 * width, 2), nn.ConvTranspose2d(2 * width, width, 2, 2)
+
+    def forward(self, residual: Tensor, time: Tensor, features: Tensor) -> Tensor:
+        gain, shift = self.time(get_timestep_embedding(time, 32))[..., None, None].chunk(2, 1)
+        hidden = self.enter(residual)
+        gate = torch.tanh(features.to(hidden) + gain)
+        hidden = torch.addcmul(self.up(F.relu(self.down(hidden + (gate + shift)))), hidden, gate)
+        return self.leave(hidden)
+
+
+class VariedPart(nn.Module):
+    """The last stages and data step, the heads for μ and s, and the residual U-Net."""
+
+    def __init__(self, channels: int, stages: int, widths: tuple[int, ...], residual_width: int) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(Stage(channels, widths) for _ in range(stages))
+        self.adapt = nn.Parameter(torch.zeros(DESCRIPTORS + 1))
+        self.head = conv(widths[0], 8, gain=0.1)
+        self.summary = conv(widths[0], residual_width, 2)
+        self.residual = ResidualUNet(residual_width)
+
+
+class SplitDenoiser(Denoiser):
+    """The first stages are shared by all weight sets: they run once, and their rounding can't pass for EU."""
+
+    folding = 4
+    predicts_mean = True
+
+    def __init__(
+        self, channels: int, stages: int, varied_stages: int, widths: tuple[int, ...], residual_width: int
+    ) -> None:
+        super().__init__()
+        self.feature_channels = widths[0]
+        self.trunk = nn.ModuleList(Stage(channels, widths) for _ in range(stages - varied_stages))
+        self.top = VariedPart(channels, varied_stages, widths, residual_width)
+        self.log_scale = nn.Parameter(torch.tensor(-4.6))
+
+    def varied(self) -> nn.Module:
+        return self.top
+
+    def encode(self, measurement: Measurement) -> Encoding:
+        physics = measurement.physics
+        state = physics.constrain(least_squares(measurement, 6))
+        blank = torch.zeros_like(fold(state[:, :1], 2)[:, :1]).expand(-1, self.feature_channels, -1, -1)
+        encoding = Encoding(measurement, state, measurement.data_step(state), blank, physics.describe(measurement.data))
+        for stage in self.trunk:
+            encoding = stage(encoding, self.mixed_precision)
+        return encoding
+
+    def condition(self, encoding: Encoding, exact: bool = True) -> Condition:
+        mixed_precision, measurement = self.mixed_precision and not exact, encoding.measurement
+        for stage in self.top.stages:
+            encoding = stage(encoding, mixed_precision)
+        with reduced_precision(encoding.state.device, mixed_precision):
+            features = F.silu(encoding.features)
+            head, summary = self.top.head(features), self.top.summary(features)
+        correction, log_scale = unfold(head.float(), 2, encoding.state.shape).chunk(2, 1)
+        rate = 2 * torch.sigmoid(4 * (self.top.adapt[0] + encoding.descriptor @ self.top.adapt[1:]))
+        state = encoding.state + rate.view(-1, 1, 1, 1) * encoding.step
+        mean = measurement.physics.image(state, measurement.data) + CORRECTION * correction
+        return Condition(mean, (log_scale + self.log_scale).clamp(-18, 0).exp(), summary)
+
+    def velocity(self, residual: Tensor, time: Tensor, condition: Condition) -> Tensor:
+        with reduced_precision(residual.device, self.mixed_precision):
+            return self.top.residual(residual, time, condition.features)

@@ -1,0 +1,85 @@
+"""What a reconstructor is given: data, the physics that made it, and the way back to real units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+DESCRIPTORS = 3
+Array = TypeVar("Array", Tensor, np.ndarray)
+
+
+class Physics(Protocol):
+    """A linear measurement y = Ax of a real state x of shape (batch, channels, height, width).
+
+    A physics with per-slice parts also accepts several copies of its batch, stacked along the first axis.
+    """
+
+    def forward(self, state: Tensor) -> Tensor:
+        """Ax."""
+
+    def adjoint(self, data: Tensor) -> Tensor:
+        """Aᵀy."""
+
+    def precondition(self, data: Tensor) -> Tensor:
+        """Wy, with W symmetric and scaled so that the step x += AᵀW(y − Ax) converges."""
+
+    def constrain(self, state: Tensor) -> Tensor:
+        """The nearest physically possible state."""
+
+    def image(self, state: Tensor, data: Tensor) -> Tensor:
+        """The real image, (batch, 1, height, width), that a state stands for."""
+
+    def lift(self, image: Tensor, like: Tensor) -> Tensor:
+        """The state of a real image, taking what the image lacks (its phase) from another state."""
+
+    def direct(self, data: Tensor) -> Tensor:
+        """The textbook reconstruction: filtered back-projection or zero-filling."""
+
+    def noise(self, data: Tensor, generator: torch.Generator) -> Tensor:
+        """Unit white noise on the measured entries."""
+
+    def deviation(self, data: Tensor) -> Tensor:
+        """Each slice's standard deviation over the measured entries, shaped to multiply the data."""
+
+    def noise_level(self, data: Tensor) -> Tensor:
+        """(batch,): the noise's standard deviation, estimated from the data alone."""
+
+    def describe(self, data: Tensor) -> Tensor:
+        """(batch, DESCRIPTORS): how noisy and how sparse the data are, and their kind, as numbers near 1."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A batch of slices' data. An image in real units is `offset + scale * image`, after `crop`."""
+
+    data: Tensor
+    physics: Physics
+    scale: Tensor
+    offset: float = 0.0
+    shape: tuple[int, int] | None = None
+
+    def data_step(self, state: Tensor) -> Tensor:
+        """AᵀW(y − Ax)."""
+        return self.physics.adjoint(self.physics.precondition(self.data - self.physics.forward(state)))
+
+    def with_noise(self, sigma: float, copies: int, generator: torch.Generator) -> "Measurement":
+        """`copies` of the batch, each with fresh noise of `sigma` times the data's standard deviation."""
+        data = torch.cat([self.data] * copies)
+        noise = sigma * self.physics.deviation(data) * self.physics.noise(data, generator)
+        return replace(self, data=data + noise, scale=self.scale.repeat(copies))
+
+    def crop(self, images: Tensor) -> Tensor:
+        """Cut images down to the field of view that the user asked for."""
+        return images if self.shape is None else centre_crop(images, self.shape)
+
+    def in_units(self, images: Tensor) -> Tensor:
+        return self.offset + self.scale.view(-1, 1, 1, 1) * self.crop(images)
+
+
+def centre_crop(images: Array, shape: Sequence[int]) -> Array:
+    top, left = (images.shape[-2] - shape[0]) // 2, (images.shape[-1] - shape[1]) // 2
+    return images[..., top : top + shape[0], left : left + shape[1]]

@@ -1,0 +1,190 @@
+"""Line integrals by Joseph's method, with their exact transpose."""
+
+import warnings
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.sparse
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from uqrecon.physics.geometry import Geometry
+
+MATRIX_LIMIT = 60_000_000  # entries; the matrix and its transpose take 16 bytes for each
+# Subgroups of the square's symmetries, as (quarter turns, mirrored).
+GROUPS = (
+    [(0, False)],
+    [(0, False), (2, False)],
+    [(turns, False) for turns in range(4)],
+    [(turns, mirrored) for turns in (0, 2) for mirrored in (False, True)],
+    [(turns, mirrored) for turns in range(4) for mirrored in (False, True)],
+)
+
+
+class Projector(Protocol):
+    """Maps (batch, size, size) images to (batch, rays) and back, outside autograd."""
+
+    nbytes: int
+
+    def project(self, images: Tensor) -> Tensor: ...
+
+    def transpose(self, rays: Tensor) -> Tensor: ...
+
+
+def crossings(theta: np.ndarray, p: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Where each ray crosses line k of pixels: at `start + slope * k`, with `length` of ray between lines.
+
+    The lines are rows where `steep`, and columns elsewhere.
+    """
+    cos, sin, centre = np.cos(theta), np.sin(theta), (size - 1) / 2
+    steep = np.abs(cos) >= np.abs(sin)
+    across = np.where(steep, cos, -sin)
+    slope = np.where(steep, sin, -cos) / across
+    return centre + p / across - slope * centre, slope, 1 / np.abs(across), steep
+
+
+def joseph_matrix(theta: np.ndarray, p: np.ndarray, size: int) -> scipy.sparse.csr_array:
+    """(rays, pixels), built a block of rays at a time to bound the memory."""
+    blocks, line = [], np.arange(size, dtype=np.int32)[None, :, None]
+    for first in range(0, len(theta), 2048):
+        start, slope, length, steep = (
+            part[:, None, None] for part in crossings(theta[first : first + 2048], p[first : first + 2048], size)
+        )
+        position = start + slope * line
+        cell = np.floor(position).astype(np.int32) + np.arange(2, dtype=np.int32)
+        weight = ((1 - np.abs(position - cell)) * length).astype(np.float32)
+        keep = (cell >= 0) & (cell < size) & (weight > 1e-7)
+        pixel = np.where(steep, line * size + cell, cell * size + line)
+        rows = np.concatenate([[0], keep.sum((1, 2)).cumsum()]).astype(np.int32)
+        blocks.append(scipy.sparse.csr_array((weight[keep], pixel[keep], rows), shape=(len(keep), size * size)))
+    return scipy.sparse.vstack(blocks, format="csr")
+
+
+def fold_rays(theta: np.ndarray, p: np.ndarray, group: list[tuple[int, bool]]) -> tuple[np.ndarray, ...]:
+    """One ray (θ, p) from each set that the group maps onto itself; then each ray's set and the symmetry to it."""
+    theta, p = np.where(p < 0, theta + np.pi, theta), np.abs(p)
+    moved = np.stack([(-theta if mirrored else theta) + turns * np.pi / 2 for turns, mirrored in group])
+    ticks = np.round(moved / (2 * np.pi) * 2**21).astype(np.int64) % 2**21
+    symmetry, ray = ticks.argmin(0), np.arange(len(p))
+    keys = ticks[symmetry, ray] * 2**32 + np.round(p * 2**12).astype(np.int64)
+    _, first, member = np.unique(keys, return_index=True, return_inverse=True)
+    return moved[symmetry, ray][first], p[first], member, symmetry
+
+
+class SparseMatrix:
+    """A CSR matrix that multiplies dense columns, with whichever of torch's kernels is fastest for their number."""
+
+    def __init__(self, matrix: scipy.sparse.sparray, device: torch.device) -> None:
+        csr = matrix.tocsr()
+        csr.sort_indices()
+        self.rows = torch.as_tensor(csr.indptr, dtype=torch.int32, device=device)
+        self.columns = torch.as_tensor(csr.indices, dtype=torch.int32, device=device)
+        self.values = torch.as_tensor(csr.data, dtype=torch.float32, device=device)
+        with warnings.catch_warnings(action="ignore"):  # that CSR tensors are in beta
+            self.matrix = torch.sparse_csr_tensor(self.rows, self.columns, self.values, csr.shape)
+
+    def __call__(self, dense: Tensor) -> Tensor:
+        dense = dense.flatten().view(self.matrix.shape[1], -1)
+        if dense.shape[1] == 1:
+            return (self.matrix @ dense[:, 0])[:, None]
+        if dense.shape[1] <= 8 and len(self.values) > 8 * len(self.rows):
+            return self.matrix @ dense
+        return F.embedding_bag(
+            self.columns, dense, self.rows, mode="sum", per_sample_weights=self.values, include_last_offset=True
+        )
+
+
+def selection(index: np.ndarray, width: int) -> scipy.sparse.csr_array:
+    """The matrix whose row i picks entry index[i]."""
+    ones = np.ones(len(index), dtype=np.float32)
+    return scipy.sparse.csr_array((ones, index, np.arange(len(index) + 1)), shape=(len(index), width))
+
+
+class MatrixProjector:
+    """Stores only the rays that the square's symmetries don't repeat, and applies them to turned copies of the image.
+
+    Reading the matrix is what takes the time, so this is up to eight times faster, and as much smaller.
+    """
+
+    def __init__(
+        self, size: int, group: list[tuple[int, bool]], folded: tuple[np.ndarray, ...], device: torch.device
+    ) -> None:
+        theta, p, member, symmetry = folded
+        pixels = np.arange(size * size).reshape(size, size)
+        copies = np.stack([np.rot90(pixels[::-1] if mirrored else pixels, turns) for turns, mirrored in group], -1)
+        factors = [
+            selection(copies.ravel(), size * size),
+            joseph_matrix(theta, p, size),
+            selection(member * len(group) + symmetry, len(p) * len(group)),
+        ]
+        self.size = size
+        self.nbytes = 16 * sum(factor.nnz for factor in factors)
+        self.factors = [SparseMatrix(factor, device) for factor in factors]
+        self.transposes = [SparseMatrix(factor.T, device) for factor in reversed(factors)]
+
+    @staticmethod
+    def multiply(factors: list[SparseMatrix], rows: Tensor) -> Tensor:
+        columns = rows.T
+        for factor in factors:
+            columns = factor(columns)
+        return columns.T.contiguous()
+
+    def project(self, images: Tensor) -> Tensor:
+        return self.multiply(self.factors, images.flatten(1))
+
+    def transpose(self, rays: Tensor) -> Tensor:
+        return self.multiply(self.transposes, rays).view(-1, self.size, self.size)
+
+
+class SamplingProjector:
+    """The same sums with no stored matrix, for more rays than memory would hold."""
+
+    def __init__(self, size: int, theta: np.ndarray, p: np.ndarray, device: torch.device) -> None:
+        start, slope, length, steep = crossings(theta, p, size)
+        along = np.stack([np.where(steep, slope, 1), np.where(steep, 1, slope)], -1)
+        first = np.stack([np.where(steep, start, 0), np.where(steep, 0, start)], -1)
+        self.first, self.along, self.length = (
+            torch.as_tensor(part, dtype=torch.float32, device=device)
+            for part in ((2 * first + 1) / size - 1, 2 * along / size, length)
+        )
+        self.size, self.nbytes = size, 20 * len(p)
+        self.blocks = [slice(ray, ray + 1024) for ray in range(0, len(p), 1024)]
+
+    def sums(self, images: Tensor, block: slice) -> Tensor:
+        lines = torch.arange(self.size, dtype=torch.float32, device=images.device)
+        grid = torch.addcmul(self.first[block, :, None], self.along[block, :, None], lines).mT
+        return F.grid_sample(images[None], grid[None], align_corners=False)[0].sum(-1) * self.length[block]
+
+    def project(self, images: Tensor) -> Tensor:
+        return torch.cat([self.sums(images, block) for block in self.blocks], -1)
+
+    def transpose(self, rays: Tensor) -> Tensor:
+        images = rays.new_zeros(len(rays), self.size, self.size, requires_grad=True)
+        with torch.enable_grad():
+            for block in self.blocks:
+                self.sums(images, block).backward(rays[:, block])
+        assert images.grad is not None
+        return images.grad
+
+
+def make_projector(geometry: Geometry, device: torch.device) -> Projector:
+    theta, p = geometry.rays()
+    options = [(group, fold_rays(theta, p, group)) for group in GROUPS]
+    group, folded = min(options, key=lambda option: len(option[1][0]) * (8 + len(option[0])))
+    if 1.4 * len(folded[0]) * geometry.size > MATRIX_LIMIT:
+        return SamplingProjector(geometry.size, theta, p, device)
+    return MatrixProjector(geometry.size, group, folded, device)
+
+
+class Linear(torch.autograd.Function):
+    """Applies a linear map, whose gradient is its transpose."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, apply: Any, transpose: Any) -> Tensor:
+        ctx.maps = transpose, apply
+        return apply(values.detach())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return Linear.apply(gradient, *ctx.maps), None, None

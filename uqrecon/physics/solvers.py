@@ -1,0 +1,56 @@
+"""Reconstruction without learning: least squares and total variation."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from uqrecon.physics.measurement import Measurement
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum((1, 2, 3), keepdim=True)
+
+
+def least_squares(measurement: Measurement, steps: int) -> Tensor:
+    """Conjugate gradients on AᵀWAx = AᵀWy, from zero."""
+    physics = measurement.physics
+    residual = direction = physics.adjoint(physics.precondition(measurement.data))
+    state, size = torch.zeros_like(residual), dot(residual, residual)
+    # Past this only rounding is left, and it lies in A's null space, where a step has no bound.
+    converged = 1e-9 * size
+    for _ in range(steps):
+        active = size > converged
+        if not active.any():
+            break
+        curved = physics.adjoint(physics.precondition(physics.forward(direction)))
+        length = torch.where(active, size / dot(direction, curved), 0)
+        state, residual = state + length * direction, residual - length * curved
+        size, previous = dot(residual, residual), size
+        direction = residual + torch.where(active, size / previous, 0) * direction
+    return state
+
+
+def gradient(state: Tensor) -> Tensor:
+    return torch.stack([F.pad(state.diff(dim=-2), (0, 0, 0, 1)), F.pad(state.diff(dim=-1), (0, 1))])
+
+
+def divergence(field: Tensor) -> Tensor:
+    return F.pad(field[0], (0, 0, 1, 0)).diff(dim=-2) + F.pad(field[1], (1, 0)).diff(dim=-1)
+
+
+def total_variation(measurement: Measurement, weight: float, steps: int = 150) -> Tensor:
+    """The image that minimises ½‖y − Ax‖²_W + weight·TV(x), by FISTA with a warm-started dual TV step."""
+    physics, rate = measurement.physics, 0.6
+    state = ahead = physics.constrain(least_squares(measurement, 6))
+    dual, momentum = torch.zeros_like(gradient(state)), 1.0
+    for _ in range(steps):
+        target, previous = ahead + rate * measurement.data_step(ahead), state
+        for _ in range(4):
+            dual = dual + gradient(physics.constrain(target + divergence(dual))) / 8
+            dual = dual / (dual.square().sum((0, 2), keepdim=True).sqrt() / (rate * weight)).clamp(min=1)
+        state = physics.constrain(target + divergence(dual))
+        momentum, last = (1 + math.sqrt(1 + 4 * momentum**2)) / 2, momentum
+        ahead = state + (last - 1) / momentum * (state - previous)
+    return physics.image(state, measurement.data)

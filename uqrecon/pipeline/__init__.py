@@ -1,0 +1,1 @@
+"""What a config's `run` is: train, calibrate, reconstruct, evaluate or simulate."""

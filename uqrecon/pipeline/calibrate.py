@@ -1,0 +1,131 @@
+"""Fits a calibration for each condition."""
+
+import logging
+from collections import defaultdict
+from dataclasses import astuple, dataclass
+from functools import partial
+from pathlib import Path
+
+from uqrecon.data.case import Case
+from uqrecon.data.splits import patients_of
+from uqrecon.engines import distributed
+from uqrecon.engines.evaluator import Evaluator
+from uqrecon.engines.reconstructor import Reconstructor
+from uqrecon.engines.scoring import Scorer, spread_out
+from uqrecon.errors import InputError
+from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.physics.acquisition import Acquisition
+from uqrecon.pipeline.folder import claim
+from uqrecon.pipeline.held_out import held_out, marks_of
+from uqrecon.pipeline.job import Job
+from uqrecon.seeds import numpy_rng
+from uqrecon.uncertainty.calibration import Calibration, ScanCondition
+from uqrecon.uncertainty.conformal import patients_needed, pool_patients
+from uqrecon.uncertainty.novelty import Signals, fit_norms
+from uqrecon.uncertainty.tally import Tally, pool
+
+log = logging.getLogger(__name__)
+SLICES = 8  # a case, from a random start: an unbiased sample, so the guarantee stands
+SIZE_RATIO = 1.5  # sizes further apart than this are calibrated apart
+
+
+@dataclass(frozen=True)
+class Evidence:
+    patient: str
+    condition: ScanCondition
+    tally: Tally
+    signals: list[Signals]
+    errors: list[float]
+
+
+def collect(reconstructor: Reconstructor, acquisition: Acquisition, case: Case) -> Evidence:
+    reader = reconstructor.open(case)
+    if not reader.scan.complete:
+        raise InputError(f"{case.path}: isn't fully sampled, so it has no truth to calibrate against")
+    indices = spread_out(reader.scan.slices, SLICES, numpy_rng(reader.name, "calibration").random())
+    scorer, signals, errors = Scorer(reader, indices, reader.reference(), 0.9, None), [], []
+    for result in reconstructor.slices(reader, indices, acquisition, reconstructor.sampling.at_most_fast()):
+        scorer.add(result, quality=False)
+        signals.append(result.signals)
+        errors.append(result.peak_error or 0.0)
+    scorer.tally.stand_for(len(indices) / reader.scan.slices)
+    return Evidence(case.patient, reader.condition(acquisition), scorer.tally, signals, errors)
+
+
+def alike(evidence: list[Evidence]) -> list[list[Evidence]]:
+    """Groups of one kind and source, and of similar size. A case with no body in it says nothing."""
+    groups: list[list[Evidence]] = []
+    for item in sorted(evidence, key=lambda item: (item.condition.kind, item.condition.source, item.condition.size)):
+        if not len(item.tally.pixels):
+            continue
+        first, this = groups[-1][0].condition if groups else None, item.condition
+        if not first or (first.kind, first.source) != (this.kind, this.source) or this.size > SIZE_RATIO * first.size:
+            groups.append([])
+        groups[-1].append(item)
+    return groups
+
+
+def fit(group: list[Evidence], sampling: tuple[int, int, int]) -> Calibration:
+    patients = defaultdict(list)
+    for item in group:
+        patients[item.patient].append(item)
+    pixels = (pool(item.tally for item in items).pixels for items in patients.values())
+    conditions = [item.condition for item in group]
+    observed = {name: [condition.observed[name] for condition in conditions] for name in conditions[0].observed}
+    return Calibration(
+        kind=conditions[0].kind,
+        source=conditions[0].source,
+        declared=conditions[0].declared,
+        sizes=(conditions[0].size, conditions[-1].size),
+        observed={name: (min(values), max(values)) for name, values in observed.items()},
+        patients=len(patients),
+        sampling=sampling,
+        quantiles=pool_patients([part["error"] / part["predicted"] for part in pixels]).tolist(),
+        norms=fit_norms(
+            [[signals for item in items for signals in item.signals] for items in patients.values()],
+            [[error for item in items for error in item.errors] for items in patients.values()],
+        ),
+    )
+
+
+def fit_calibrations(job: Job, evaluator: Evaluator, cases: list[Case]) -> list[Calibration]:
+    reconstructor, calibrations = evaluator.reconstructor, []
+    for acquisition in job.acquisitions:
+        evidence = evaluator.map("calibration", partial(collect, reconstructor, acquisition), cases)
+        calibrations += [fit(group, astuple(reconstructor.sampling.at_most_fast())) for group in alike(evidence)]
+    for calibration in calibrations:
+        log.info("Calibrated on %d patients: %s", calibration.patients, calibration)
+    return calibrations
+
+
+def too_few(patients: int, level: float) -> str | None:
+    needed = patients_needed(level)
+    return (
+        f"a {level:.0%} level needs {needed} calibration patients, and there are {patients}"
+        if patients < needed
+        else None
+    )
+
+
+def calibrate(job: Job, evaluator: Evaluator) -> Path:
+    """Write a copy of the model that also holds calibrations on these scans. They go before its older ones."""
+    assert job.checkpoint is not None and job.record is not None
+    cases = held_out(job, "calibration", ("training",))
+    if shortage := too_few(len(patients_of(cases)), job.level):
+        raise InputError(f"{job.settings.dataset_dir}: {shortage}")
+    marks, record = marks_of(cases), job.record
+    with claim(job.output, job.identity() | {"patients": sorted(marks)}):
+        fitted = fit_calibrations(job, evaluator, cases)
+        if shortage := too_few(max((calibration.patients for calibration in fitted), default=0), job.level):
+            raise InputError(f"{job.settings.dataset_dir}: {shortage} with scans of one kind and size")
+        usable = [calibration.model_dump(mode="json") for calibration in fitted if calibration.factor(job.level)]
+        changes = {
+            "calibrations": usable + record.calibrations,
+            "acquisitions": list(dict.fromkeys(job.acquisitions + record.acquisitions)),
+            "level": job.level,
+            "seen": record.seen | {"calibration": sorted(marks.union(record.seen.get("calibration", ())))},
+        }
+        if distributed.is_main():
+            Checkpoint(record.model_copy(update=changes), job.checkpoint.weights).save(job.output / "model.pt")
+    log.info("Model: %s", job.output / "model.pt")
+    return job.output / "model.pt"

@@ -1,0 +1,39 @@
+"""The maps of one case, as files."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from uqrecon.data.grid import Grid
+from uqrecon.data.nifti import MapFile
+from uqrecon.engines.reconstructor import SliceResult
+from uqrecon.files import atomic
+
+
+class CaseFiles:
+    """Without a calibration `factor`, the error head's map is written under a name that claims no level."""
+
+    def __init__(self, folder: Path, name: str, grid: Grid, factor: float | None, samples: int) -> None:
+        self.grid, self.factor = grid, factor
+        bar = "uncalibrated_error" if factor is None else "halfwidth"
+        kinds = ["recon", "au", "eu", bar, *(f"sample_{number:03}" for number in range(samples))]
+        self.maps = {kind: MapFile(folder / f"{name}_{kind}.nii.gz") for kind in kinds}
+
+    def add(self, result: SliceResult) -> None:
+        maps = result.maps
+        slices = [maps.recon, maps.au, maps.eu, (self.factor or 1) * maps.predicted, *result.samples]
+        for file, image in zip(self.maps.values(), slices, strict=True):
+            file.append(image)
+
+    def reconstruction(self) -> np.ndarray:
+        return self.maps["recon"].stack(self.grid)
+
+    def write_fastmri(self, path: Path) -> None:
+        """In the form that fastMRI's scorer and leaderboard read."""
+        with atomic(path) as partial, partial.open("wb+") as raw, h5py.File(raw, "w") as file:
+            file["reconstruction"] = self.reconstruction()
+
+    def finish(self, description: str) -> None:
+        for kind, file in self.maps.items():
+            file.finish(self.grid, f"{kind}: {description}")

@@ -1,0 +1,70 @@
+"""The hidden record in each case's folder, from which a run resumes and its tables are rebuilt."""
+
+import json
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uqrecon.data.case import Case
+from uqrecon.data.discovery import CASE_FILE
+from uqrecon.errors import InputError, reading
+from uqrecon.pipeline.folder import RESERVED
+from uqrecon.uncertainty.tally import Tally
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    folder: Path
+
+    def part(self, name: str) -> Any:
+        with reading(self.folder / CASE_FILE), np.load(self.folder / CASE_FILE, allow_pickle=False) as archive:
+            return archive[name] if name == "pixels" else json.loads(archive[name].tobytes())
+
+    def write(self, tally: Tally, **parts: Any) -> None:
+        parts["tally"] = {"rate": tally.rate, "sums": tally.sums}
+        texts: dict[str, Any] = {
+            name: np.frombuffer(json.dumps(part).encode(), np.uint8) for name, part in parts.items()
+        }
+        np.savez(self.folder / CASE_FILE, pixels=tally.pixels, **texts)
+
+    def tally(self) -> Tally:
+        return Tally(**self.part("tally"), parts=[self.part("pixels")])
+
+    def is_of(self, case: Case) -> bool:
+        """Whether this folder holds a result for the very same content."""
+        try:
+            with reading(case.path):
+                return (self.folder / CASE_FILE).exists() and self.part("origin")["input"] == case.digest(whole=True)
+        except InputError:
+            return False
+
+    def is_current(self, origin: dict[str, Any]) -> bool:
+        if not (self.folder / CASE_FILE).exists() or self.part("origin") != origin:
+            return False
+        return all((self.folder / name).exists() for name in self.part("summary")["files"])
+
+
+def records_in(folder: Path) -> list[CaseRecord]:
+    return [CaseRecord(path.parent) for path in sorted(folder.glob(f"[!.]*/{CASE_FILE}"))]
+
+
+def place_cases(cases: list[Case], folder: Path) -> list[Case]:
+    """Number any case whose name is taken in the output folder by something else."""
+    present = {path.name.casefold(): path.name for path in folder.iterdir()}
+    taken, placed = RESERVED | {case.name.casefold() for case in cases}, []
+    for case in cases:
+        for number in count(1):
+            name = case.name if number == 1 else f"{case.name}_{number}"
+            if name.casefold() in (RESERVED if number == 1 else taken):
+                continue
+            if name.casefold() not in present or (
+                present[name.casefold()] == name and CaseRecord(folder / name).is_of(case)
+            ):
+                break
+        taken.add(name.casefold())
+        placed.append(replace(case, name=name))
+    renamed = {old.name: new.name for old, new in zip(cases, placed, strict=True)}
+    return [case if case.named else replace(case, patient=renamed.get(case.patient, case.patient)) for case in placed]
