@@ -21,12 +21,18 @@ MODALITY_WORDS = {"ct": "ct", "mri": "mri", "mr": "mri", "t1": "mri", "t1w": "mr
 
 @dataclass(frozen=True)
 class Dataset:
-    """`listed` says that a datalist gave the splits."""
+    """`listed` says that a datalist named the cases."""
 
     cases: list[Case]
     listed: bool = False
     modality: str | None = None
     intensity_range: tuple[float, float] | None = None
+    annotations: Path | None = None
+
+    @property
+    def has_splits(self) -> bool:
+        """A datalist with only a training list leaves the splitting to us."""
+        return self.listed and any(case.split != "training" for case in self.cases)
 
     def split(self, name: str) -> list[Case]:
         return [case for case in self.cases if case.split == name]

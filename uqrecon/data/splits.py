@@ -18,7 +18,7 @@ def split_patients(dataset: Dataset, seed: int, needed: int) -> Dataset:
 
     Calibration takes at most half of the training patients, and none if that is fewer than it has `needed`.
     """
-    unsplit = not dataset.listed or len(dataset.split("training")) == len(dataset.cases)
+    unsplit = not dataset.has_splits
     pool = sorted(
         patients_of(dataset.cases if unsplit else dataset.split("training")), key=lambda p: seed_of((seed, p))
     )
@@ -32,4 +32,8 @@ def split_patients(dataset: Dataset, seed: int, needed: int) -> Dataset:
     counts["calibration"] = spare if spare >= needed and not dataset.split("calibration") else 0
     names = [name for name, count in counts.items() for _ in range(count)] + ["training"] * len(pool)
     chosen = dict(zip(pool, names, strict=False))
-    return replace(dataset, cases=[replace(case, split=chosen.get(case.patient, case.split)) for case in dataset.cases])
+    return replace(
+        dataset,
+        listed=True,
+        cases=[replace(case, split=chosen.get(case.patient, case.split)) for case in dataset.cases],
+    )

@@ -1,0 +1,1 @@
+"""What the maps are worth to the next network: segmentation, classification, and the paper's study."""

@@ -29,7 +29,7 @@ def is_due(trainer: Trainer, times: int) -> bool:
 class ProgressHandler:
     """A bar with the time left. In a log file it is redrawn twice a minute."""
 
-    def attach(self, engine: Trainer | Evaluator) -> None:
+    def attach(self, engine: Any) -> None:
         bars: list[tqdm] = []
 
         def start() -> None:

@@ -25,7 +25,7 @@ from uqrecon.uncertainty.novelty import Signals, fit_norms
 from uqrecon.uncertainty.tally import Tally, pool
 
 log = logging.getLogger(__name__)
-SLICES = 8  # a case, from a random start: an unbiased sample, so the guarantee stands
+SLICES = 4  # a case, from a random start: an unbiased sample, so the guarantee stands
 SIZE_RATIO = 1.5  # sizes further apart than this are calibrated apart
 
 

@@ -4,12 +4,9 @@ from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from uqrecon.data.case import Case
 from uqrecon.data.kspace import KspaceScan
 from uqrecon.data.labels import lesion_mask
-from uqrecon.data.nifti import write_nifti
 from uqrecon.engines.probes import probe_lesions, probe_noise
 from uqrecon.engines.reconstructor import Reconstructor
 from uqrecon.engines.scoring import Scorer, spread_out
@@ -19,6 +16,7 @@ from uqrecon.modalities.base import SOURCES
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.pipeline.case_files import CaseFiles
 from uqrecon.pipeline.folder import FORMAT_VERSION
+from uqrecon.pipeline.held_out import split_seen, splits_by_mark
 from uqrecon.pipeline.job import Job
 from uqrecon.pipeline.records import CaseRecord
 from uqrecon.report.panels import Panels
@@ -28,17 +26,19 @@ from uqrecon.uncertainty.novelty import THRESHOLD, novelty
 from uqrecon.uncertainty.scores import summed_scores
 
 PREVIEWS = 96  # slices of all cases together that the report has room for
+PROBED = 32  # cases that get the noise and lesion tests
 
 
 class CaseRunner:
-    """Reconstructs a case unless its folder is already up to date. `probing` adds the noise and lesion tests."""
+    """Reconstructs a case unless its folder is already up to date."""
 
-    def __init__(
-        self, job: Job, reconstructor: Reconstructor, checkpoint: Checkpoint, cases: int, probing: bool
-    ) -> None:
-        self.job, self.reconstructor, self.checkpoint, self.probing = job, reconstructor, checkpoint, probing
+    def __init__(self, job: Job, reconstructor: Reconstructor, checkpoint: Checkpoint, cases: list[Case]) -> None:
+        self.job, self.reconstructor, self.checkpoint = job, reconstructor, checkpoint
         self.calibrations = [Calibration(**stored) for stored in checkpoint.record.calibrations]
-        self.previews = min(48, max(3, PREVIEWS // cases)) if job.settings.report else 1
+        self.previews = min(48, max(3, PREVIEWS // len(cases))) if job.settings.report else 1
+        self.seen = splits_by_mark(checkpoint.record.seen)
+        tested = [case for case in cases if case.split == "test" or job.settings.task != "inference"]
+        self.probed = {tested[index] for index in spread_out(len(tested), PROBED * job.settings.probes)}
 
     def __call__(self, case: Case) -> dict[str, Any]:
         """The case's summary, as in its JSON file."""
@@ -46,13 +46,15 @@ class CaseRunner:
             label = case.label and case.label.exists() and Case("", case.label).digest(whole=True)
             labels = repr((case.patient, case.split, label, case.spheres, case.classes, case.slice_classes))
             digest = case.path.exists() and case.digest(whole=True)
-        origin = {"input": digest, "model": self.checkpoint.digest, "labels": labels}
+        origin = {"input": digest, "model": self.checkpoint.digest, "labels": labels, "probed": case in self.probed}
         record = CaseRecord(self.job.output / case.name)
         if record.is_current(origin):
             return dict(record.part("summary"), skipped=True)
         with atomic(record.folder) as partial:
             partial.mkdir()
-            return self.write(case, partial, origin)
+            run = CaseRun(self, case, partial)
+            run.reconstruct()
+            return run.finish(origin)
 
     def calibration_for(self, condition: ScanCondition) -> tuple[Calibration | None, list[str]]:
         level = self.job.level
@@ -70,84 +72,101 @@ class CaseRunner:
             ]
         return calibration, []
 
-    def write(self, case: Case, folder: Path, origin: dict[str, Any]) -> dict[str, Any]:
-        job, reconstructor, modality = self.job, self.reconstructor, self.job.modality
-        reader = reconstructor.open(case)
-        condition = reader.condition(job.acquisition)
-        if self.probing and condition.source == "measured":
+
+class CaseRun:
+    """Streams a case's slices into its files, tally, flags and pictures."""
+
+    def __init__(self, runner: CaseRunner, case: Case, folder: Path) -> None:
+        self.runner, self.job, self.case, self.folder = runner, runner.job, case, folder
+        job, settings = runner.job, runner.job.settings
+        self.reader = reader = runner.reconstructor.open(case)
+        self.condition = reader.condition(job.acquisition)
+        has_truth = self.condition.source != "measured"
+        if settings.task != "inference" and not has_truth:
             raise InputError(f"{case.path}: isn't fully sampled, so it has no truth to score against; use inference")
-        calibration, warnings = self.calibration_for(condition)
-        factor = calibration.factor(job.level) if calibration else None
-        reference = None if condition.source == "measured" else reader.reference()
-        stride = job.settings.slice_stride
-        indices, grid = range(0, reader.scan.slices, stride), reader.grid.thinned(stride)
-        lesions = lesion_mask(case, reader.scan, reader.grid)
+        self.calibration, self.warnings = runner.calibration_for(self.condition)
+        self.factor = self.calibration.factor(job.level) if self.calibration else None
+        self.indices = range(0, reader.scan.slices, settings.slice_stride)
+        self.grid = reader.grid.thinned(settings.slice_stride)
+        self.lesions = lesion_mask(case, reader.scan, reader.grid)
+        labelled = self.lesions is not None or case.classes is not None or bool(case.slice_classes)
+        for_tasks = labelled and has_truth and settings.task == "inference"
+        self.files = CaseFiles(folder, case.name, self.grid, self.factor, settings.save_samples, for_tasks)
+        self.scorer = Scorer(reader, self.indices, reader.reference() if has_truth else None, job.level, self.factor)
+        self.panels = Panels(job.modality, self.factor, job.level)
+        self.flags: list[dict[str, Any]] = []
 
-        files = CaseFiles(folder, case.name, grid, factor, job.settings.save_samples)
-        scorer, panels, flags = (
-            Scorer(reader, indices, reference, job.level, factor),
-            Panels(modality, factor, job.level),
-            [],
-        )
-        shown = {indices[place] for place in spread_out(len(indices), self.previews)}
-        for result in reconstructor.slices(reader, indices, job.acquisition, samples=job.settings.save_samples):
-            files.add(result)
-            scorer.add(result, None if lesions is None else lesions[result.index])
-            deviations = novelty(result.signals, calibration.norms if calibration else {})
+    def written_index(self, index: int) -> int:
+        """Where a slice of the scan's stack lies in the written files."""
+        return self.grid.file_index(self.indices.index(index))
+
+    def reconstruct(self) -> None:
+        job, reconstructor, reference = self.job, self.runner.reconstructor, self.scorer.reference
+        shown = {self.indices[place] for place in spread_out(len(self.indices), self.runner.previews)}
+        for result in reconstructor.slices(self.reader, self.indices, job.acquisition, None, job.settings.save_samples):
+            self.files.add(result)
+            self.scorer.add(result, None if self.lesions is None else self.lesions[result.index])
+            deviations = novelty(result.signals, self.calibration.norms if self.calibration else {})
             if high := {name: round(value, 1) for name, value in deviations.items() if value > THRESHOLD}:
-                flags.append({"slice": grid.file_index(result.index // stride), "deviations": high})
-            if result.index in shown or (high and len(flags) <= 2):
-                panels.add(grid.file_index(result.index // stride), result.maps, bool(high))
-
-        tally = scorer.tally
-        if reference is None:
-            reference = modality.reference(reader.scan, files.reconstruction)
-            tally.sums |= {name: tally.sums[name] / reference.span**2 for name in ("au", "eu")}
-        elif self.probing:
+                self.flags.append({"slice": self.written_index(result.index), "deviations": high})
+            if result.index in shown or (high and len(self.flags) <= 2):
+                self.panels.add(self.written_index(result.index), result.maps, bool(high))
+        if reference is not None and self.case in self.runner.probed:
             for probe in (probe_noise, probe_lesions):
-                probe(reconstructor, reader, job.acquisition, reference, tally)
-        for part in tally.parts if calibration and factor else ():
-            part["level"] = calibration.levels(part["error"] / part["predicted"])  # type: ignore[union-attr]
-        if isinstance(reader.scan, KspaceScan) and reader.scan.fastmri:
-            files.write_fastmri(job.output / "fastmri" / f"{case.name}.h5")
-        statement = SOURCES[condition.source]
-        files.finish(statement)
-        maps = {kind: file.path.name for kind, file in files.maps.items()}
-        if lesions is not None:
-            maps["label"] = f"{case.name}_label.nii.gz"
-            write_nifti(folder / maps["label"], np.ascontiguousarray(lesions[::stride]), grid, "label")
-        panels.picture(case.name, statement, reference).save(folder / f"{case.name}.png", compress_level=1)
+                probe(reconstructor, self.reader, job.acquisition, reference, self.scorer.tally)
 
-        record = self.checkpoint.record
-        summary = {
+    def finish(self, origin: dict[str, Any]) -> dict[str, Any]:
+        job, case, scan, tally = self.job, self.case, self.reader.scan, self.scorer.tally
+        reference = self.scorer.reference
+        if reference is None:
+            reference = job.modality.reference(scan, self.files.reconstruction)
+            tally.sums |= {name: tally.sums[name] / reference.span**2 for name in ("au", "eu")}
+        if self.calibration and self.factor:
+            for part in tally.parts:
+                part["level"] = self.calibration.levels(part["error"] / part["predicted"])
+        if isinstance(scan, KspaceScan) and scan.fastmri:
+            self.files.write_fastmri(job.output / "fastmri" / f"{case.name}.h5")
+        statement = SOURCES[self.condition.source]
+        maps = self.files.finish(statement, None if self.lesions is None else self.lesions[self.indices])
+        self.panels.picture(case.name, statement, reference).save(self.folder / f"{case.name}.png", compress_level=1)
+        summary = self.summary(maps)
+        write_json(self.folder / f"{case.name}.json", summary)
+        previews = self.panels.previews(reference) if job.settings.report else None
+        CaseRecord(self.folder).write(tally, origin=origin, summary=summary, labels=self.labels(), previews=previews)
+        return summary
+
+    def labels(self) -> dict[str, Any]:
+        """What the case's datalist entry says beside its maps."""
+        case = self.case
+        stacked = [(self.reader.grid.file_index(index), name) for index, name in case.slice_classes]
+        labels = {
+            "classes": case.classes,
+            "slice_classes": [(self.written_index(i), name) for i, name in stacked if i in self.indices] or None,
+            "seen_in": split_seen(case, self.runner.seen),
+        }
+        return {key: value for key, value in labels.items() if value is not None}
+
+    def summary(self, maps: dict[str, str]) -> dict[str, Any]:
+        job, case, checkpoint, calibration = self.job, self.case, self.runner.checkpoint, self.calibration
+        model, modality = checkpoint.record, job.modality
+        return {
             "format_version": FORMAT_VERSION,
             "case": case.name,
             "patient": case.patient,
             "split": case.split,
-            "source": statement,
+            "source": SOURCES[self.condition.source],
             "modality": modality.name,
             "unit": modality.unit,
-            "model": {"name": record.model, "denoiser": record.architecture.denoiser, "digest": self.checkpoint.digest},
-            "settings": {"seed": job.settings.seed, "preset": job.settings.preset, **asdict(reconstructor.sampling)},
-            "measurement": asdict(condition),
-            "calibration": calibration.basis(job.level, condition) if calibration and factor else None,
-            "metrics": named_scores(summed_scores(tally, modality.score_span), modality.direct_name),
-            "flags": flags,
-            "warnings": reader.notes + warnings,
+            "model": {"name": model.model, "denoiser": model.architecture.denoiser, "digest": checkpoint.digest},
+            "settings": {"seed": job.settings.seed, "preset": job.settings.preset, **asdict(job.sampling)},
+            "measurement": asdict(self.condition),
+            "calibration": calibration.basis(job.level, self.condition) if calibration and self.factor else None,
+            "metrics": named_scores(summed_scores(self.scorer.tally, modality.score_span), modality.direct_name),
+            "flags": self.flags,
+            "warnings": self.reader.notes + self.warnings,
             "maps": maps,
             "files": [*maps.values(), f"{case.name}.png", f"{case.name}.json"],
         }
-        write_json(folder / f"{case.name}.json", summary)
-        stacked = [(reader.grid.file_index(index), name) for index, name in case.slice_classes]
-        labels = {
-            "classes": case.classes,
-            "slice_classes": [(grid.file_index(i // stride), name) for i, name in stacked if i in indices],
-        }
-        previews = panels.previews(reference) if job.settings.report else None
-        CaseRecord(folder).write(
-            tally, origin=origin, summary=summary, labels=labels, previews=previews, marks=sorted(case.marks())
-        )
-        return summary
 
 
 def named_scores(scores: dict[str, Any], direct_name: str) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 
 from uqrecon.data.case import Case
+from uqrecon.data.datalist import SPLITS
 from uqrecon.errors import InputError, reading
 from uqrecon.pipeline.job import Job
 
@@ -18,27 +20,46 @@ def marks_of(cases: Iterable[Case]) -> set[str]:
     return marks
 
 
+def splits_by_mark(seen: dict[str, list[str]], splits: Iterable[str] = SPLITS) -> dict[str, str]:
+    return {mark: split for split in sorted(splits, key=SPLITS.index, reverse=True) for mark in seen.get(split, ())}
+
+
+def split_seen(case: Case, known: dict[str, str]) -> str | None:
+    """The split in which a model met this patient; training counts before the others."""
+    marks = marks_of([case]) if known else set()
+    return min((known[mark] for mark in marks & known.keys()), key=SPLITS.index, default=None)
+
+
 def refuse_seen(cases: list[Case], seen: dict[str, list[str]], splits: Iterable[str]) -> None:
-    known = {mark: split for split in splits for mark in seen.get(split, ())}
-    for case in cases if known else ():
-        for mark in marks_of([case]) & known.keys():
+    known = splits_by_mark(seen, splits)
+    for case in cases:
+        if split := split_seen(case, known):
             raise InputError(
-                f"{case.path}: patient {case.patient} was in the model's {known[mark]} set, so can't be a {case.split} "
+                f"{case.path}: patient {case.patient} was in the model's {split} set, so can't be a {case.split} "
                 "patient. Use the split that the model was trained with, or rename a patient who is someone else"
             )
+
+
+def with_model_splits(job: Job) -> list[Case]:
+    """Where no datalist holds patients out, each is put in the split that the model used it in, or else in test."""
+    if job.dataset.has_splits or job.record is None:
+        return job.dataset.cases
+    known = splits_by_mark(job.record.seen)
+    used = {case.patient: split for case in job.dataset.cases if (split := split_seen(case, known))}
+    return [replace(case, split=used.get(case.patient, "test")) for case in job.dataset.cases]
 
 
 def held_out(job: Job, split: str, barred: tuple[str, ...]) -> list[Case]:
     """A datalist's split; or, of a plain folder, every patient that the model hasn't used in another split."""
     seen, source = job.record.seen if job.record else {}, job.settings.dataset_dir
-    if job.dataset.listed:
+    if job.dataset.has_splits:
         if not (cases := job.dataset.split(split)):
             raise InputError(f"{source}: its datalist has no '{split}' list")
         refuse_seen(cases, seen, barred)
         return cases
-    known = {mark for name, marks in seen.items() if name != split for mark in marks}
-    used = {case.patient for case in job.dataset.cases if known and marks_of([case]) & known}
-    if not (cases := [case for case in job.dataset.cases if case.patient not in used]):
+    known = splits_by_mark(seen, (name for name in SPLITS if name != split))
+    used = {case.patient for case in job.dataset.cases if split_seen(case, known)}
+    if not (cases := [replace(case, split=split) for case in job.dataset.cases if case.patient not in used]):
         raise InputError(f"{source}: the model has already used every patient here; give it new ones")
     if used:
         log.info("Leaving out %d patients that the model has already used.", len(used))

@@ -42,7 +42,11 @@ def find_data(paths: list[Path], annotations: Path | None) -> Dataset:
     dataset = find_dataset(paths)
     if annotations is None and any(paths[0].glob("subset*/")) and (paths[0] / "annotations.csv").exists():
         annotations = paths[0] / "annotations.csv"
-    return replace(dataset, cases=annotate(dataset.cases, annotations)) if annotations else dataset
+    return (
+        replace(dataset, cases=annotate(dataset.cases, annotations), annotations=annotations)
+        if annotations
+        else dataset
+    )
 
 
 def guess_modality(dataset: Dataset) -> str:
@@ -135,6 +139,10 @@ class Job:
             self.output / "phantoms", self.modality, settings.phantoms, size, settings.seed
         )
         return find_dataset([folder])
+
+    def steps(self, phase: str) -> int:
+        settings = self.settings
+        return settings.steps or (settings.hyperdm_steps if phase == "hyperdm" else settings.reduction_steps)
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide a result. An output folder holds results of one such set."""

@@ -13,7 +13,7 @@ from uqrecon.errors import InputError
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.pipeline.case import CaseRunner
 from uqrecon.pipeline.folder import claim
-from uqrecon.pipeline.held_out import held_out
+from uqrecon.pipeline.held_out import held_out, with_model_splits
 from uqrecon.pipeline.job import Job
 from uqrecon.pipeline.records import place_cases
 from uqrecon.pipeline.summary import summarise
@@ -51,13 +51,13 @@ def announce(summary: Any, said: set[str]) -> None:
             log.info("  %s", note)
 
 
-def run_cases(job: Job, evaluator: Evaluator, checkpoint: Checkpoint, cases: list[Case], probing: bool) -> list[Path]:
+def run_cases(job: Job, evaluator: Evaluator, checkpoint: Checkpoint, cases: list[Case]) -> list[Path]:
     """Write each case's folder and then the tables. A bad file doesn't stop the others."""
     cases = place_cases(cases, job.output)
     distributed.barrier()
-    runner, said = CaseRunner(job, evaluator.reconstructor, checkpoint, len(cases), probing), set[str]()
+    runner, said = CaseRunner(job, evaluator.reconstructor, checkpoint, cases), set[str]()
     with evaluator.add_event_handler(Events.ITERATION_COMPLETED, lambda: announce(evaluator.state.output, said)):
-        results = evaluator.map("evaluation" if probing else "reconstruction", runner, cases, persevere=True)
+        results = evaluator.map("reconstruction", runner, cases, persevere=True)
     if distributed.is_main():
         summarise(job, checkpoint)
     distributed.barrier()
@@ -69,11 +69,11 @@ def run_cases(job: Job, evaluator: Evaluator, checkpoint: Checkpoint, cases: lis
 def reconstruct(job: Job, evaluator: Evaluator) -> list[Path]:
     assert job.checkpoint is not None
     with claim(job.output, job.identity() | {"thin": evaluator.reconstructor.measure.thin}):
-        return run_cases(job, evaluator, job.checkpoint, job.dataset.cases, probing=False)
+        return run_cases(job, evaluator, job.checkpoint, with_model_splits(job))
 
 
 def evaluate(job: Job, evaluator: Evaluator) -> list[Path]:
     assert job.checkpoint is not None
     cases = held_out(job, "test", ("training", "calibration"))
     with claim(job.output, job.identity()):
-        return run_cases(job, evaluator, job.checkpoint, cases, probing=True)
+        return run_cases(job, evaluator, job.checkpoint, cases)

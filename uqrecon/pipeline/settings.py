@@ -72,9 +72,13 @@ class Settings(Checked):
     sampler_steps: int | None = Field(None, ge=1, le=1000)
     level: float | None = Field(None, ge=0.5, le=0.99)
     save_samples: int = Field(0, ge=0, le=1000)
+    probes: bool = True
     report: bool = True
 
     steps: int | None = Field(None, ge=1, le=10**8)
+    hyperdm_steps: int = Field(1, ge=1, le=10**8)
+    reduction_steps: int = Field(1, ge=1, le=10**8)
+    evaluate: bool = True
     batch_size: int = Field(1, ge=1, le=1024)
     workers: int = Field(0, ge=0, le=256)
     freeze_base: bool = False

@@ -31,9 +31,8 @@ def metrics_row(summary: dict[str, Any]) -> dict[str, Any]:
 
 def datalist_entry(record: CaseRecord, summary: dict[str, Any]) -> dict[str, Any]:
     maps = {kind: f"{summary['case']}/{name}" for kind, name in summary["maps"].items()}
-    labels = record.part("labels")
     entry = {"image": maps["recon"], **maps, **{key: summary[key] for key in ("case", "patient", "split")}}
-    return entry | (labels if labels["classes"] is not None or labels["slice_classes"] else {})
+    return entry | record.part("labels")
 
 
 def score_patients(records: list[CaseRecord], summaries: list[dict[str, Any]], unit: float, level: float) -> Scorecard:
@@ -57,7 +56,7 @@ def summarise(job: Job, checkpoint: Checkpoint) -> None:
     for record, summary in zip(records, summaries, strict=True):
         splits[summary["split"]].append(datalist_entry(record, summary))
     about = {"modality": {"0": modality.name.upper()}, "intensity_range": modality.intensity_range}
-    write_json(folder / "datalist.json", about | {"model": summaries[0]["model"], **splits, "seen": model.seen})
+    write_json(folder / "datalist.json", about | {"model": summaries[0]["model"], **splits})
     if not job.settings.report:
         return
 

@@ -125,8 +125,8 @@ def train(job: Job, trainer: Trainer, evaluator: Evaluator, base_trainer: Traine
             checkpoint = Checkpoint.of(phase.network, record)
             if distributed.is_main():
                 checkpoint.save(job.output / ("model.pt" if phase is trainer else "hyperdm.pt"))
-        if dataset.split("test"):
-            run_cases(job, evaluator, checkpoint, dataset.split("test"), probing=True)
+        if dataset.split("test") and job.settings.evaluate:
+            run_cases(job, evaluator, checkpoint, dataset.split("test"))
         distributed.barrier()
         if distributed.is_main() and job.settings.cache_dir is None:
             remove(job.cache.folder)  # it holds copies of the scans

@@ -9,7 +9,7 @@ from torch import Tensor
 
 Signals = dict[str, float]  # logarithms
 Norms = dict[str, tuple[float, float]]  # each signal's median and robust standard deviation
-THRESHOLD = 2.5
+THRESHOLD = 2.0
 EPISTEMIC = "epistemic uncertainty"
 
 

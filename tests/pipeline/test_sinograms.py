@@ -1,0 +1,128 @@
+import os
+
+import h5py
+import nibabel as nib
+import numpy as np
+import pytest
+import skimage.transform
+import torch
+
+import uqrecon
+from tests.support import SMALL_NETWORK, TINY, chest, read_json, save
+from uqrecon import InputError
+from uqrecon.cli import main
+from uqrecon.data.case import Case
+from uqrecon.data.transforms import LoadSliced
+from uqrecon.modalities.ct import CT
+from uqrecon.physics.solvers import total_variation
+
+
+def water_disc(views=9, **changes):
+    """The closed-form sinogram of 40 mm of water at x = 10 mm, y = −14 mm, on 32 pixels of 4 mm."""
+    t, u = np.arange(views) * 2 * np.pi / views, (np.arange(70) - 34.5) * 3.0 + 1.0
+    chords = 2 * np.sqrt(np.maximum(40**2 - (u - (10 * np.cos(t) + 14 * np.sin(t))[:, None]) ** 2, 0))
+    geometry = {"angles": t, "detector_spacing": 3.0, "detector_offset": 1.0, "pixel_spacing": 4.0, "image_size": 32}
+    return {"sinogram": 0.02 * chords[None], "mu_water": 0.02, "slice_spacing": 2.5} | geometry | changes
+
+
+@pytest.mark.parametrize("size", [None, 24])
+def test_real_sinogram_gives_hounsfield_units_in_the_right_place(ct_model, tmp_path, size):
+    with h5py.File(tmp_path / "disc.h5", "w") as file:
+        file.update(water_disc(45))
+    result = ct_model.reconstruct(tmp_path / "disc.h5", image_size=size)
+    world = nib.affines.apply_affine(result.affine, np.indices(result.recon.shape).transpose(1, 2, 3, 0))
+    distance = np.hypot(world[..., 0] + 10, world[..., 1] - 14)  # left and back are negative in NIfTI
+    assert abs(result.recon[distance < 28].mean()) < 20
+    assert abs(result.recon[distance > 52].mean() + 1000) < 20
+    assert nib.aff2axcodes(result.affine) == ("L", "P", "S")
+    assert "psnr" not in result.summary["metrics"]
+    assert result.summary["source"] == "reconstructed from your measurement"
+
+
+@pytest.mark.parametrize("settings", [{}, {"geometry": "fan", "photons": 1e5}])
+def test_simulated_file_reconstructs_as_its_image_does(ct_model, tmp_path, settings):
+    scan = save(tmp_path / "scan.nii", chest(seed=3)[:, 2:-3], np.diag([3.0, -3, 2, 1]))
+    main(
+        [
+            "simulate",
+            str(scan),
+            "-o",
+            str(tmp_path / "scan.npz"),
+            "--views",
+            "9",
+            *(f"--{k}={v}" for k, v in settings.items()),
+        ]
+    )
+    direct, through_file = ct_model.reconstruct(scan, **settings), ct_model.reconstruct(tmp_path / "scan.npz")
+    back = nib.affines.apply_affine(
+        np.linalg.inv(through_file.affine) @ direct.affine, np.argwhere(np.isfinite(direct.recon))
+    )
+    assert np.abs(through_file.recon[tuple(back.round().astype(int).T)] - direct.recon.ravel()).mean() < 5
+    if not settings:
+        assert "real measurement, so the level is not assured" in through_file.summary["calibration"]["statement"]
+    with pytest.raises(InputError, match="exists already"):
+        main(["simulate", str(scan), "-o", str(tmp_path / "scan.npz")])
+
+
+def dead_ray():
+    sinogram = water_disc()["sinogram"]
+    sinogram[0, 4, 17] = np.inf
+    return sinogram
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"angles": np.arange(9) * 40.0}, "degrees"),
+        ({"angles": np.arange(8) / 2}, "8 angles for 9 views"),
+        ({"sinogram": dead_ray()}, "dead rays.*view 4, detector 17"),
+        ({"sinogram": np.ones((1, 9, 20, 70))}, "rebinned"),
+        ({"sinogram": np.full((1, 9, 70), 4e4)}, "counts"),
+        ({"image_size": 10**6}, "image_size"),
+        ({"source_distance": 500.0}, "no 'detector_distance'"),
+        ({"pixel_spacing": np.array([os.getpid], dtype=object)}, "pickle"),
+    ],
+)
+def test_bad_sinogram_is_named_with_its_cause(ct_model, tmp_path, changes, cause):
+    np.savez(tmp_path / "bad.npz", **water_disc(**changes))
+    with pytest.raises(InputError, match=f"bad.npz: .*{cause}"):
+        ct_model.reconstruct(tmp_path / "bad.npz")
+
+
+def test_fully_sampled_sinograms_train_calibrate_and_evaluate(tmp_path):
+    for seed in range(4):
+        save(tmp_path / "images" / f"{seed}.nii", chest(seed=seed))
+    main(["simulate", str(tmp_path / "images"), "-o", str(tmp_path / "full"), "--views", "90"])
+    uqrecon.train("hyperdm", dataset_dir=tmp_path / "full", output_dir=tmp_path / "out", views=9, level=0.5, **TINY)
+    (summary,) = map(read_json, (tmp_path / "out").glob("?/?.json"))
+    assert (summary["measurement"]["source"], summary["measurement"]["observed"]["views"]) == ("undersampled", 9)
+    assert summary["calibration"]["source"] == "undersampled"
+    assert summary["metrics"]["psnr"] > summary["metrics"]["fbp_psnr"] > 20
+
+
+def test_noisy_sinogram_from_another_projector_on_a_finer_grid_beats_tuned_total_variation(tmp_path):
+    settings = {"image_size": 48, "views": 15, "photons": 1e5, "phantoms": 20, "steps": 400, "report": False}
+    model = uqrecon.load(uqrecon.train("hyperdm", output_dir=tmp_path / "model", **SMALL_NETWORK, **settings))
+    fine, angles, pixel = chest(3 * 71, 3, seed=77).astype(float), np.arange(15) * 2 * np.pi / 15, 360 / 48
+    fine = skimage.transform.resize(fine, (145, 145), order=1)  # odd, where scikit-image's centre is ours
+    rays = np.stack(
+        [skimage.transform.radon(np.pad(1 + image / 1000, 33), np.degrees(angles), circle=True).T for image in fine.T]
+    )
+    rays = rays[..., 2:-2].reshape(3, 15, -1, 3).mean(-1) * 0.0192 * 360 / 145
+    noisy = -np.log(np.random.default_rng(0).poisson(1e5 * np.exp(-rays)) / 1e5)
+    assert noisy.min() < 0
+    np.savez(
+        tmp_path / "real.npz",
+        sinogram=noisy,
+        angles=angles,
+        detector_spacing=3 * 360 / 145,
+        pixel_spacing=pixel,
+        image_size=48,
+    )
+    truth = skimage.transform.resize_local_mean(fine, (48, 48, 3))
+    batch = LoadSliced(truth=False)({"slices": [(Case("real", tmp_path / "real.npz"), index) for index in range(3)]})
+    measurement = CT().measure(batch, batch["scan"].grid, None, thin=False).measurement
+    with torch.no_grad():
+        tv = [measurement.in_units(total_variation(measurement, w))[:, 0].numpy().T for w in (1e-4, 3e-4, 1e-3, 3e-3)]
+    ours = model.reconstruct(tmp_path / "real.npz").recon
+    assert np.mean((ours - truth) ** 2) < min(np.mean((image - truth) ** 2) for image in tv)

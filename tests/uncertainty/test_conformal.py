@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+import scipy.stats
+
+from uqrecon.uncertainty.calibration import Calibration, ScanCondition, find_calibration
+from uqrecon.uncertainty.conformal import conformal_factor, patients_needed, pool_patients
+from uqrecon.uncertainty.novelty import EPISTEMIC, THRESHOLD, fit_norms, novelty
+
+
+@pytest.mark.parametrize(("patients", "level"), [(9, 0.9), (20, 0.9), (20, 0.8), (60, 0.95)])
+def test_a_new_patients_expected_coverage_reaches_the_level(patients, level):
+    """Patients differ threefold in how far the error head is off, and in size."""
+    rng, coverages = np.random.default_rng(0), []
+    for _ in range(300):
+        ratios = [np.exp(rng.normal(0, 0.6)) * np.abs(rng.normal(size=rng.integers(50, 400))) for _ in range(patients)]
+        factor = conformal_factor(pool_patients(ratios), patients, level)
+        coverages.append(np.mean(2 * scipy.stats.norm.cdf(factor / np.exp(rng.normal(0, 0.6, 500))) - 1))
+    assert level <= np.mean(coverages) <= level + 1.2 / (patients + 1)
+
+
+def test_twenty_patients_aim_at_94_5_percent_and_each_weighs_the_same():
+    assert conformal_factor(pool_patients([np.arange(1, 1001)] * 20), 20, 0.9) == 945
+    assert conformal_factor(pool_patients([np.ones(10_000)] * 18 + [np.full(3, 5.0)] * 2), 20, 0.9) == 5
+
+
+def test_too_few_patients_give_no_factor():
+    assert [patients_needed(level) for level in (0.5, 0.8, 0.9, 0.95, 0.99)] == [1, 4, 9, 19, 99]
+    assert conformal_factor(pool_patients([np.ones(5)] * 8), 8, 0.9) is None
+
+
+CALIBRATION = Calibration(
+    kind="parallel beam",
+    source="simulated",
+    declared="45 views",
+    sizes=(256, 256),
+    observed={"views": (45, 45), "noise": (0.05, 0.1)},
+    patients=20,
+    sampling=(4, 8, 4),
+    quantiles=[1.0] * 1000,
+    norms={},
+)
+SIMULATED = {"kind": "parallel beam", "source": "simulated", "declared": "45 views", "size": 256, "observed": {}}
+REAL = {"source": "measured", "declared": None}
+
+
+@pytest.mark.parametrize(
+    ("changes", "sampling", "applies"),
+    [
+        ({}, (4, 8, 4), True),
+        ({}, (10, 100, 4), True),
+        ({}, (4, 1, 4), False),
+        ({"size": 512}, (4, 8, 4), False),
+        ({"kind": "fan beam"}, (4, 8, 4), False),
+        ({"declared": "21 views"}, (4, 8, 4), False),
+        (REAL | {"observed": {"views": 45, "noise": 0.08}}, (4, 8, 4), True),
+        (REAL | {"observed": {"views": 45, "noise": 0.4}}, (4, 8, 4), False),
+        (REAL | {"observed": {"views": 30, "noise": 0.08}}, (4, 8, 4), False),
+    ],
+)
+def test_a_calibration_applies_to_its_own_condition_only(changes, sampling, applies):
+    assert (find_calibration([CALIBRATION], ScanCondition(**SIMULATED | changes), sampling) is not None) == applies
+
+
+@pytest.mark.parametrize("useful", [True, False])
+def test_flags_survive_outliers_in_calibration_and_use_eu_only_if_it_tracks_error(useful):
+    rng = np.random.default_rng(0)
+    errors = np.append(rng.normal(0, 0.2, 38), [5, 6])
+    patients = [[{"predicted error": e, EPISTEMIC: e if useful else rng.normal()}] for e in errors]
+    norms = fit_norms(patients, errors[:, None])
+    assert (EPISTEMIC in norms) == useful
+    deviations = [novelty({"predicted error": e, EPISTEMIC: 0}, norms)["predicted error"] for e in (0.2, 1.5)]
+    assert deviations[0] < THRESHOLD < deviations[1]

@@ -1,0 +1,61 @@
+"""A rough forecast of a study's time and disk, from one timed slice."""
+
+import time
+from dataclasses import dataclass
+
+from uqrecon.data.datalist import SPLITS
+from uqrecon.data.splits import patients_of
+from uqrecon.data.transforms import LoadSliced
+from uqrecon.downstream.plan import Plan, Variant
+from uqrecon.engines.reconstructor import Reconstructor
+from uqrecon.modalities.transforms import Measured
+from uqrecon.model.checkpoint import build_network
+
+STEP_COSTS = {"hyperdm": 1.2, "audiff": 5.0, "eudiff": 2.2}  # a training step, in `fast` slices
+TASK_COST = 4e7  # a task network's training, in pixels of `fast` slices
+
+
+@dataclass(frozen=True)
+class Estimate:
+    minutes: float
+    gigabytes: float
+
+
+def data_table(plan: Plan, load: LoadSliced) -> list[dict[str, object]]:
+    return [
+        {
+            "split": split,
+            "patients": len(patients_of(cases)),
+            "scans": len(cases),
+            "slices": sum(load.scan(c).slices for c in cases),
+        }
+        for split in SPLITS
+        if (cases := plan.dataset.split(split))
+    ]
+
+
+def estimate(plan: Plan, load: LoadSliced, variants: list[Variant], exports: int, tasks: int) -> Estimate:
+    job, settings = plan.job, plan.job.settings
+    network = build_network(
+        job.checkpoint, job.device, 0, channels=job.modality.channels, denoiser=plan.shared["denoiser"]
+    )
+    reconstructor = Reconstructor(
+        network, load, Measured(job.modality, job.device, settings.image_size), job.sampling, 0
+    )
+    reader = reconstructor.open(plan.dataset.split("test")[0])
+
+    def seconds(fast: bool) -> float:
+        began = time.perf_counter()
+        list(reconstructor.slices(reader, [0], job.acquisition, job.sampling.at_most_fast() if fast else None))
+        return time.perf_counter() - began
+
+    _, unit, one_slice = seconds(True), seconds(True), seconds(False)
+    if not network.denoiser.predicts_mean:  # its slice is M·N·steps evaluations, and its training step about five
+        unit *= 5 / (32 * job.sampling.steps)
+    slices = {str(row["split"]): -(-int(str(row["slices"])) // settings.slice_stride) for row in data_table(plan, load)}
+    pixels, total = reader.grid.stack_shape[1] * reader.grid.stack_shape[2], sum(slices.values())
+    trained = [variant for variant in variants if variant.weight is not None or not job.checkpoint]
+    steps = sum(job.steps(v.model) * STEP_COSTS["hyperdm" if v.name == "audiff_0" else v.model] for v in trained)
+    written = exports * total + (len(variants) - exports) * slices["test"]
+    time_taken = unit * (steps * settings.batch_size + tasks * TASK_COST / pixels) + one_slice * written
+    return Estimate(time_taken / 60, 4 * pixels * (5 * written + 4 * total) / 1e9)

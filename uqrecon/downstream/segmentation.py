@@ -1,0 +1,83 @@
+"""Lesion segmentation: trained on patches, run on whole slices."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from uqrecon.data.nifti import write_nifti
+from uqrecon.downstream.export import Entry
+from uqrecon.downstream.scores import segmentation_scores
+from uqrecon.downstream.task import Task
+from uqrecon.errors import InputError
+from uqrecon.seeds import numpy_rng
+
+POSITIVE_SHARE = 0.6
+
+
+class Segmentation(Task):
+    name = "segmentation"
+
+    def __init__(self, criterion: nn.Module, **values: Any) -> None:
+        super().__init__(**values)
+        self.criterion = criterion
+
+    def is_labelled(self, entry: Entry) -> bool:
+        return entry.label is not None
+
+    @cached_property
+    def positives(self) -> list[tuple[Entry, int]]:
+        masks = ((entry, self.export.stack(entry, "label")) for entry in self.training)
+        slices = [(entry, int(index)) for entry, mask in masks for index in np.flatnonzero(mask.any((1, 2)))]
+        if not slices:
+            raise InputError(f"{self.export.folder}: no training mask holds a lesion")
+        return slices
+
+    def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """A patch with a lesion pixel somewhere in it, or else any patch: few whole slices hold a lesion."""
+        if positive := rng.random() < POSITIVE_SHARE:
+            entry, index = self.positives[rng.integers(len(self.positives))]
+        else:
+            entry = self.training[rng.integers(len(self.training))]
+            index = int(rng.integers(self.export.grid(entry).stack_shape[0]))
+        mask = np.array(self.export.stack(entry, "label")[index])
+        room = np.maximum(np.array(mask.shape) - self.size, 0)
+        corner = rng.choice(np.argwhere(mask)) - rng.integers(self.size, size=2) if positive else rng.integers(room + 1)
+        top, left = np.clip(corner, 0, room)
+        both = torch.cat([self.image(entry, self.training_inputs, index), torch.from_numpy(mask)[None]])
+        both = both[:, top : top + self.size, left : left + self.size]
+        both = F.pad(both, (0, self.size - both.shape[2], 0, self.size - both.shape[1]))
+        both = (both.flip(1) if rng.random() < 0.5 else both).rot90(int(rng.integers(4)), (1, 2))
+        return both[:-1], both[-1:]
+
+    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return self.criterion(logits, targets)
+
+    def window(self, entry: Entry, index: int, shape: tuple[int, ...]) -> tuple[slice, ...]:
+        """The slice less `shift` pixels a side, at a seeded offset: for crops whose lesion is always centred."""
+        shift = self.settings.shift
+        if shift >= min(shape):
+            raise InputError(f"shift is {shift}, but the slices of {entry.case} are only {min(shape)} pixels wide")
+        offsets = numpy_rng(entry.case, index, "shift").integers(shift + 1, size=2)
+        return tuple(slice(offset, side - shift + offset) for offset, side in zip(offsets, shape, strict=True))
+
+    def predict(self, network: nn.Module, entries: list[Entry]) -> dict[str, Any]:
+        voxels: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
+        for entry in entries:
+            grid = self.export.grid(entry)
+            found = np.zeros(grid.stack_shape, dtype=np.uint8)
+            for index, mask in enumerate(found):
+                window = self.window(entry, index, mask.shape)
+                image = self.image(entry, self.inputs, index)[(slice(None), *window)]
+                height, width = image.shape[1:]
+                logits = self.logits(network, F.pad(image[None], (0, -width % 32, 0, -height % 32), mode="replicate"))
+                mask[window] = (logits[0, 0, :height, :width] > 0).cpu().numpy()
+                if entry.label is not None:
+                    true = self.export.stack(entry, "label")[index][window]
+                    voxels[entry.patient] += [(mask[window] & true).sum(), mask.sum(), true.sum()]
+            write_nifti(self.settings.output_dir / "masks" / f"{entry.case}_mask.nii.gz", found, grid, "model-labelled")
+        return segmentation_scores(voxels)

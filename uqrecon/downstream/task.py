@@ -1,0 +1,120 @@
+"""What segmentation and classification share: settings, inputs and the stored model."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Literal
+
+import ignite.distributed as idist
+import numpy as np
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor, nn
+
+from uqrecon.data.cache import SliceCache
+from uqrecon.downstream.channels import ChannelScaling
+from uqrecon.downstream.export import Entry, Export
+from uqrecon.engines import distributed
+from uqrecon.errors import InputError, reading
+from uqrecon.model.checkpoint import read_torch
+from uqrecon.model.layers import reduced_precision
+from uqrecon.pipeline.settings import Checked
+
+RECORD_KEY = "uqrecon_task"
+
+
+class TaskSettings(Checked):
+    """`source` is the image that stands for the reconstruction: ours, the FBP or zero-filled one, or the original."""
+
+    dataset_dir: Path | None
+    output_dir: Path
+    checkpoint: Path | None = None
+    setting: int = Field(2, ge=1, le=3)
+    source: Literal["recon", "direct", "truth"] = "recon"
+    split: Literal["validation", "test"] = "test"
+    device: str = "auto"
+    seed: int = Field(0, ge=0)
+    steps: int | None = Field(None, ge=1, le=10**8)
+    batch_size: int = Field(1, ge=1, le=4096)
+    size: int = Field(64, ge=32, le=1024)
+    shift: int = Field(0, ge=0, le=1024)
+
+
+class TaskRecord(BaseModel):
+    """What a task's `model.pt` holds beside its weights."""
+
+    format_version: Literal[1] = 1
+    task: str
+    setting: int
+    size: int
+    labels: list[str]
+    scaling: ChannelScaling
+
+
+class Task(ABC):
+    """Setting 1 trains on originals, 2 on reconstructions, and 3 on those with AU and EU. All test on reconstructions."""
+
+    name: str
+
+    def __init__(self, **values: Any) -> None:
+        self.settings = settings = TaskSettings(**values)
+        self.device = distributed.start(settings.device)
+        if idist.get_world_size() > 1:
+            raise InputError("downstream tasks run in one process; start them without torchrun")
+        if settings.dataset_dir is None or (settings.steps is None and settings.checkpoint is None):
+            raise InputError(f"{'checkpoint' if settings.dataset_dir else 'dataset_dir'} isn't set")
+        self.export = Export.read(settings.dataset_dir, SliceCache(settings.output_dir / ".cache"))
+        self.stored = self.read_checkpoint(settings.checkpoint) if settings.checkpoint else None
+        self.setting, self.size = (
+            (self.stored[0].setting, self.stored[0].size) if self.stored else (settings.setting, settings.size)
+        )
+        if self.setting == 3 and settings.source != "recon":
+            raise InputError(f"setting 3 adds the reconstruction's AU and EU, so source can't be {settings.source}")
+        self.inputs = (settings.source, "au", "eu") if self.setting == 3 else (settings.source,)
+        self.training_inputs = ("truth",) if self.setting == 1 else self.inputs
+        self.channels = len(self.inputs)
+        labelled = [entry for entry in self.export.entries if self.is_labelled(entry)]
+        self.training = [entry for entry in labelled if entry.split in ("training", "calibration")]
+        if not (self.training or self.stored):
+            raise InputError(f"{settings.dataset_dir}: has no training cases with labels for {self.name}")
+        self.export.refuse_leaks({entry.patient for entry in self.training})
+        self.labels = self.stored[0].labels if self.stored else self.find_labels(labelled)
+        self.scaling: ChannelScaling
+
+    def read_checkpoint(self, path: Path) -> tuple[TaskRecord, dict[str, Tensor]]:
+        weights = read_torch(path)
+        with reading(path):
+            if RECORD_KEY not in weights or weights[RECORD_KEY]["task"] != self.name:
+                raise InputError(f"isn't a {self.name} model")
+            record = TaskRecord(**weights.pop(RECORD_KEY))
+            if record.scaling.relative != self.export.relative:
+                raise InputError("was trained on the other modality")
+        return record, weights
+
+    def record(self) -> TaskRecord:
+        return TaskRecord(
+            task=self.name, setting=self.setting, size=self.size, labels=self.labels, scaling=self.scaling
+        )
+
+    def image(self, entry: Entry, kinds: tuple[str, ...], index: int) -> Tensor:
+        return self.scaling(self.export.maps(entry, kinds, index))
+
+    def logits(self, network: nn.Module, images: Tensor) -> Tensor:
+        with reduced_precision(self.device, True):
+            return network(images.to(self.device, memory_format=torch.channels_last)).float()
+
+    def find_labels(self, entries: list[Entry]) -> list[str]:
+        return ["lesion"]
+
+    @abstractmethod
+    def is_labelled(self, entry: Entry) -> bool: ...
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """One augmented training input and its target."""
+
+    @abstractmethod
+    def loss(self, logits: Tensor, targets: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def predict(self, network: nn.Module, entries: list[Entry]) -> dict[str, Any]:
+        """Write the predictions, and score the entries that have labels."""
