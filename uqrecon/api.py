@@ -34,8 +34,11 @@ class Result:
         """The case's JSON: settings, calibration, metrics, flags and warnings."""
         return dict(json.loads((self.folder / f"{self.folder.name}.json").read_bytes()))
 
+    def path(self, kind: str) -> Path:
+        return Path(self.folder / self.summary["maps"][kind])
+
     def image(self, kind: str) -> Any:
-        return nib.load(self.folder / self.summary["maps"][kind])
+        return nib.load(self.path(kind))
 
     @cached_property
     def recon(self) -> np.ndarray:
@@ -115,7 +118,7 @@ def save_array(image: np.ndarray | torch.Tensor, affine: np.ndarray | None, path
 
 
 def load(checkpoint: PathLike | None = None, **settings: Any) -> Model:
-    """A model from a checkpoint file."""
+    """A model from a checkpoint file, or else the shipped one for each scan's modality."""
     if checkpoint is not None:
         Checkpoint.load(Path(checkpoint).expanduser())
     return Model({"checkpoint": checkpoint} | settings)

@@ -160,7 +160,7 @@ def damaged(tmp_path):
         ("flipped.nii.gz", "damaged"),
         ("nan.nii", "NaN"),
         ("series.nii", "one 2D image or 3D volume"),
-        ("lonely.mhd", r"\.raw"),
+        ("lonely.mhd", "lonely.zraw is missing"),
         ("empty.nii", "can't be read"),
         ("absurd.nii.gz", "must be from"),
         ("boastful.nii.gz", "header claims"),

@@ -42,10 +42,12 @@ def test_adjoint_is_exact_also_on_stacked_copies(height, width, coils):
     torch.testing.assert_close(physics.forward(x)[2:], physics.forward(x[2:]))
 
 
-def test_least_squares_with_one_coil_stops_at_the_zero_filled_image():
-    physics, state = operator(1, (32, 32)), torch.rand(1, 2, 32, 32)
-    measurement = Measurement(physics.forward(state), physics, torch.ones(1))
-    torch.testing.assert_close(least_squares(measurement, 30), physics.adjoint(measurement.data), atol=1e-4, rtol=0)
+@pytest.mark.parametrize("brightness", [1, 0])
+def test_least_squares_stops_at_the_closed_form_once_it_has_converged(brightness):
+    physics, state = operator(1, (32, 32), acceleration=1), brightness * torch.rand(1, 2, 32, 32)
+    physics.start_steps = 50
+    solution = least_squares(Measurement(physics.forward(state), physics, torch.ones(1)))
+    torch.testing.assert_close(solution, state / torch.tensor([1, 1.2]).view(2, 1, 1), atol=1e-4, rtol=0)
 
 
 def test_estimated_maps_match_the_true_ones_inside_the_head():

@@ -151,7 +151,7 @@ def test_total_variation_beats_least_squares_which_beats_fbp():
     measurement, truth = measured(64, views=15)
     images = (
         total_variation(measurement, 3e-4),
-        least_squares(measurement, 6),
+        least_squares(measurement),
         measurement.physics.direct(measurement.data),
     )
     tv, cg, fbp = ((image - truth).square().mean() for image in images)

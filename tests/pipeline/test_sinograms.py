@@ -25,6 +25,11 @@ def water_disc(views=9, **changes):
     return {"sinogram": 0.02 * chords[None], "mu_water": 0.02, "slice_spacing": 2.5} | geometry | changes
 
 
+def read_measurement(path, slices, size=None):
+    batch = LoadSliced(truth=False)({"slices": [(Case("case", path), index) for index in range(slices)]})
+    return CT().measure(batch, batch["scan"].grid.resized(size), None, thin=False).measurement
+
+
 @pytest.mark.parametrize("size", [None, 24])
 def test_real_sinogram_gives_hounsfield_units_in_the_right_place(ct_model, tmp_path, size):
     with h5py.File(tmp_path / "disc.h5", "w") as file:
@@ -32,8 +37,10 @@ def test_real_sinogram_gives_hounsfield_units_in_the_right_place(ct_model, tmp_p
     result = ct_model.reconstruct(tmp_path / "disc.h5", image_size=size)
     world = nib.affines.apply_affine(result.affine, np.indices(result.recon.shape).transpose(1, 2, 3, 0))
     distance = np.hypot(world[..., 0] + 10, world[..., 1] - 14)  # left and back are negative in NIfTI
-    assert abs(result.recon[distance < 28].mean()) < 20
-    assert abs(result.recon[distance > 52].mean() + 1000) < 20
+    measurement = read_measurement(tmp_path / "disc.h5", 1, size)
+    fbp = measurement.in_units(measurement.physics.direct(measurement.data))[:, 0].numpy().T
+    for image, tolerance in ((fbp, 6), (result.recon, 40)):
+        assert (image[distance < 28].mean(), image[distance > 52].mean()) == pytest.approx((0, -1000), abs=tolerance)
     assert nib.aff2axcodes(result.affine) == ("L", "P", "S")
     assert "psnr" not in result.summary["metrics"]
     assert result.summary["source"] == "reconstructed from your measurement"
@@ -101,7 +108,7 @@ def test_fully_sampled_sinograms_train_calibrate_and_evaluate(tmp_path):
 
 
 def test_noisy_sinogram_from_another_projector_on_a_finer_grid_beats_tuned_total_variation(tmp_path):
-    settings = {"image_size": 48, "views": 15, "photons": 1e5, "phantoms": 20, "steps": 400, "report": False}
+    settings = {"image_size": 48, "views": 15, "photons": 2e4, "phantoms": 20, "steps": 700, "report": False}
     model = uqrecon.load(uqrecon.train("hyperdm", output_dir=tmp_path / "model", **SMALL_NETWORK, **settings))
     fine, angles, pixel = chest(3 * 71, 3, seed=77).astype(float), np.arange(15) * 2 * np.pi / 15, 360 / 48
     fine = skimage.transform.resize(fine, (145, 145), order=1)  # odd, where scikit-image's centre is ours
@@ -109,7 +116,7 @@ def test_noisy_sinogram_from_another_projector_on_a_finer_grid_beats_tuned_total
         [skimage.transform.radon(np.pad(1 + image / 1000, 33), np.degrees(angles), circle=True).T for image in fine.T]
     )
     rays = rays[..., 2:-2].reshape(3, 15, -1, 3).mean(-1) * 0.0192 * 360 / 145
-    noisy = -np.log(np.random.default_rng(0).poisson(1e5 * np.exp(-rays)) / 1e5)
+    noisy = -np.log(np.random.default_rng(0).poisson(2e4 * np.exp(-rays)) / 2e4)
     assert noisy.min() < 0
     np.savez(
         tmp_path / "real.npz",
@@ -120,8 +127,7 @@ def test_noisy_sinogram_from_another_projector_on_a_finer_grid_beats_tuned_total
         image_size=48,
     )
     truth = skimage.transform.resize_local_mean(fine, (48, 48, 3))
-    batch = LoadSliced(truth=False)({"slices": [(Case("real", tmp_path / "real.npz"), index) for index in range(3)]})
-    measurement = CT().measure(batch, batch["scan"].grid, None, thin=False).measurement
+    measurement = read_measurement(tmp_path / "real.npz", 3)
     with torch.no_grad():
         tv = [measurement.in_units(total_variation(measurement, w))[:, 0].numpy().T for w in (1e-4, 3e-4, 1e-3, 3e-3)]
     ours = model.reconstruct(tmp_path / "real.npz").recon

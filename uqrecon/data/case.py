@@ -1,6 +1,8 @@
 """A case: one scan of one patient, with whatever labels it has."""
 
 import hashlib
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,15 @@ def suffix_of(path: Path) -> str:
 
 def stem_of(path: Path) -> str:
     return path.name[: len(path.name) - len(suffix_of(path))]
+
+
+def voxel_file(path: Path) -> Path | None:
+    """The one file that a detached MetaImage or NRRD header names."""
+    if suffix_of(path) not in (".mhd", ".nhdr") or not path.is_file():
+        return None
+    with path.open("rb") as header:
+        named = re.search(rb"^(?:ElementDataFile *=|data ?file:) *(.*?)\s*$", header.read(2**16), re.MULTILINE)
+    return None if not named or re.match(rb"LOCAL$|LIST\b|.*%\d*d", named[1]) else path.parent / os.fsdecode(named[1])
 
 
 @dataclass(frozen=True)
@@ -45,22 +56,12 @@ class Case:
 
     def files(self) -> list[Path]:
         """Every file that holds part of the scan."""
-        if self.series:
-            return list(self.series)
-        if suffix_of(self.path) not in (".mhd", ".nhdr"):
-            return [self.path]
-        voxels = []
-        with self.path.open(errors="replace") as header:
-            for line in header:
-                key, _, value = line.replace(":", "=", 1).partition("=")
-                if key.strip().lower() in ("elementdatafile", "data file", "datafile"):
-                    voxels.append(self.path.parent / value.strip())
-                    break
-        return [self.path, *(file for file in voxels if file.is_file())]
+        voxels = voxel_file(self.path)
+        return list(self.series) or [self.path, *([voxels] if voxels and voxels.is_file() else [])]
 
     def stamp(self) -> str:
         """Changes whenever a file is touched or moved."""
-        stats = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in self.files()]
+        stats = [(str(file.absolute()), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in self.files()]
         return hashlib.sha256(repr(stats).encode()).hexdigest()[:24]
 
     def digest(self, whole: bool = False) -> str:

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from isal import igzip
 from PIL import Image, ImageOps
 
-from uqrecon.data.case import Case, suffix_of
+from uqrecon.data.case import voxel_file
 from uqrecon.data.grid import LPS, Grid
 from uqrecon.data.scan import ImageScan
 from uqrecon.errors import InputError
@@ -63,8 +63,8 @@ class ItkScan(ImageScan):
         affine[:n, :n] = (np.reshape(reader.GetDirection(), (dimension, -1)) * reader.GetSpacing())[:n, :n]
         affine[:n, 3] = reader.GetOrigin()[:n]
         self.grid = Grid.of(shape, LPS @ affine)
-        if suffix_of(path) in (".mhd", ".nhdr") and len(Case("", path).files()) == 1:
-            raise InputError("its voxel file (.raw or .zraw) is missing; it belongs beside the header")
+        if (voxels := voxel_file(path)) and not voxels.exists():
+            raise InputError(f"its voxel file {voxels.name} is missing; it belongs beside the header")
 
     def voxels(self) -> np.ndarray:
         return sitk.GetArrayFromImage(sitk.ReadImage(str(self.path))).T

@@ -70,7 +70,8 @@ class Export:
                 )
 
     @cache  # noqa: B019  (an export lives as long as its run)
-    def file(self, entry: Entry, kind: str) -> tuple[Case, Grid]:
+    def file(self, entry: Entry, kind: str) -> tuple[Path, Grid]:
+        """The cached stack, and the map's grid."""
         if getattr(entry, kind) is None:
             raise InputError(
                 f"{self.folder / entry.case}: has no {kind} map; only labelled, fully sampled scans get one"
@@ -79,14 +80,14 @@ class Export:
         scan = open_scan(case)
         with reading(case.path):
             self.cache.fill(case, scan)
-        return case, scan.grid
+        return self.cache.entry(case) / "image.npy", scan.grid
 
     def grid(self, entry: Entry) -> Grid:
         return self.file(entry, "au")[1]
 
     def stack(self, entry: Entry, kind: str) -> np.ndarray:
         """(slices, rows, columns), mapped from the cache."""
-        return self.cache.stacks(self.file(entry, kind)[0])["image"]
+        return np.asarray(np.load(self.file(entry, kind)[0], mmap_mode="r"))
 
     @cache  # noqa: B019
     def unit(self, entry: Entry, kind: str) -> float:

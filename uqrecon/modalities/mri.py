@@ -31,7 +31,7 @@ from uqrecon.physics.masks import line_mask
 from uqrecon.physics.measurement import Measurement, centre_crop
 from uqrecon.seeds import torch_rng
 
-BRIGHT = 0.35  # where the zero-filled image's 99th percentile lands on the network's scale
+BRIGHT = 0.5  # where the zero-filled image's 99th percentile lands on the network's scale
 
 
 def coil_images(batch: Batch) -> Tensor:

@@ -101,16 +101,18 @@ def read_torch(path: Path) -> Any:
         raise InputError(f"{path}: isn't a checkpoint of plain weights, or is truncated") from error
 
 
-def build_network(checkpoint: Checkpoint | None, device: torch.device, seed: int, **architecture: Any) -> HyperDM:
+def build_network(
+    checkpoint: Checkpoint | None, device: torch.device, seed: int, mixed_precision: bool = True, **architecture: Any
+) -> HyperDM:
     """A checkpoint's network, or else a fresh one. An argument of None leaves the choice to them."""
     asked = {key: value for key, value in architecture.items() if value is not None}
-    if checkpoint is None:
-        return HyperDM(Architecture(**asked), seed).to(device)
-    stored = checkpoint.record.architecture
+    stored = checkpoint.record.architecture if checkpoint else Architecture(**asked)
     wanted = Architecture(**stored.model_dump() | asked)
     for key in asked:
         if getattr(wanted, key) != getattr(stored, key):
             raise InputError(f"{key} is set to {asked[key]}, but the checkpoint's network has {getattr(stored, key)}")
-    network = HyperDM(stored)
-    network.load_state_dict(checkpoint.weights)
+    network = HyperDM(stored, seed)
+    network.denoiser.mixed_precision = mixed_precision
+    if checkpoint:
+        network.load_state_dict(checkpoint.weights)
     return network.to(device)

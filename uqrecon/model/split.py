@@ -85,7 +85,7 @@ class SplitDenoiser(Denoiser):
 
     def encode(self, measurement: Measurement) -> Encoding:
         physics = measurement.physics
-        state = physics.constrain(least_squares(measurement, 6))
+        state = physics.constrain(least_squares(measurement))
         blank = torch.zeros_like(fold(state[:, :1], 2)[:, :1]).expand(-1, self.feature_channels, -1, -1)
         encoding = Encoding(measurement, state, measurement.data_step(state), blank, physics.describe(measurement.data))
         for stage in self.trunk:

@@ -55,6 +55,8 @@ class Fourier:
     transformed along phase only and not centred: a unitary change from k-space that saves half of every FFT.
     """
 
+    start_steps = 12
+
     def __init__(self, mask: Tensor, sensitivities: Tensor) -> None:
         """`mask` is (batch, phase), centred. `sensitivities` have a root sum of squares of 1."""
         self.lines = mask
@@ -82,6 +84,10 @@ class Fourier:
 
     def precondition(self, data: Tensor) -> Tensor:
         return data
+
+    def penalty(self, state: Tensor) -> Tensor:
+        """The maps carry the smooth phase, so the imaginary part that is left should be small."""
+        return state * state.new_tensor([0, 0.2]).view(2, 1, 1)
 
     def constrain(self, state: Tensor) -> Tensor:
         return state

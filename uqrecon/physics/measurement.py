@@ -18,6 +18,8 @@ class Physics(Protocol):
     A physics with per-slice parts also accepts several copies of its batch, stacked along the first axis.
     """
 
+    start_steps: int  # conjugate-gradient steps that give a network its starting image
+
     def forward(self, state: Tensor) -> Tensor:
         """Ax."""
 
@@ -26,6 +28,9 @@ class Physics(Protocol):
 
     def precondition(self, data: Tensor) -> Tensor:
         """Wy, with W symmetric and scaled so that the step x += AᵀW(y − Ax) converges."""
+
+    def penalty(self, state: Tensor) -> Tensor:
+        """Px, the gradient of a mild quadratic prior for solvers that learn nothing."""
 
     def constrain(self, state: Tensor) -> Tensor:
         """The nearest physically possible state."""

@@ -18,6 +18,8 @@ STEP_NORM = 1.6
 class Radon:
     """The `Physics` of images (batch, 1, size, size) and sinograms (batch, views, detectors) in pixel lengths."""
 
+    start_steps = 6
+
     def __init__(self, geometry: Geometry, device: torch.device | str = "cpu") -> None:
         self.geometry = geometry
         self.projector = make_projector(geometry, torch.device(device))
@@ -48,6 +50,9 @@ class Radon:
 
     def precondition(self, data: Tensor) -> Tensor:
         return convolve(data, self.spectrum)
+
+    def penalty(self, state: Tensor) -> Tensor:
+        return state.new_zeros(())
 
     def constrain(self, state: Tensor) -> Tensor:
         return state.clamp(min=0)

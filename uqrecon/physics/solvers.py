@@ -13,18 +13,18 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
     return (a * b).sum((1, 2, 3), keepdim=True)
 
 
-def least_squares(measurement: Measurement, steps: int) -> Tensor:
-    """Conjugate gradients on AᵀWAx = AᵀWy, from zero."""
+def least_squares(measurement: Measurement) -> Tensor:
+    """A few conjugate-gradient steps on (AᵀWA + P)x = AᵀWy, from zero."""
     physics = measurement.physics
     residual = direction = physics.adjoint(physics.precondition(measurement.data))
     state, size = torch.zeros_like(residual), dot(residual, residual)
     # Past this only rounding is left, and it lies in A's null space, where a step has no bound.
     converged = 1e-9 * size
-    for _ in range(steps):
+    for _ in range(physics.start_steps):
         active = size > converged
         if not active.any():
             break
-        curved = physics.adjoint(physics.precondition(physics.forward(direction)))
+        curved = physics.adjoint(physics.precondition(physics.forward(direction))) + physics.penalty(direction)
         length = torch.where(active, size / dot(direction, curved), 0)
         state, residual = state + length * direction, residual - length * curved
         size, previous = dot(residual, residual), size
@@ -41,12 +41,12 @@ def divergence(field: Tensor) -> Tensor:
 
 
 def total_variation(measurement: Measurement, weight: float, steps: int = 150) -> Tensor:
-    """The image that minimises ½‖y − Ax‖²_W + weight·TV(x), by FISTA with a warm-started dual TV step."""
+    """The image that minimises ½‖y − Ax‖²_W + ½xᵀPx + weight·TV(x), by FISTA with a warm-started dual TV step."""
     physics, rate = measurement.physics, 0.6
-    state = ahead = physics.constrain(least_squares(measurement, 6))
+    state = ahead = physics.constrain(least_squares(measurement))
     dual, momentum = torch.zeros_like(gradient(state)), 1.0
     for _ in range(steps):
-        target, previous = ahead + rate * measurement.data_step(ahead), state
+        target, previous = ahead + rate * (measurement.data_step(ahead) - physics.penalty(ahead)), state
         for _ in range(4):
             dual = dual + gradient(physics.constrain(target + divergence(dual))) / 8
             dual = dual / (dual.square().sum((0, 2), keepdim=True).sqrt() / (rate * weight)).clamp(min=1)

@@ -101,7 +101,7 @@ def fit_calibrations(job: Job, evaluator: Evaluator, cases: list[Case]) -> list[
 def too_few(patients: int, level: float) -> str | None:
     needed = patients_needed(level)
     return (
-        f"a {level:.0%} level needs {needed} calibration patients, and there are {patients}"
+        f"a {level * 100:g}% level needs {needed} calibration patients, and there are {patients}"
         if patients < needed
         else None
     )

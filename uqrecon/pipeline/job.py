@@ -25,12 +25,11 @@ log = logging.getLogger(__name__)
 LEVEL, SAMPLER_STEPS = 0.9, 4
 
 
-def shipped_checkpoint(modality: str, model: str | None) -> Path:
+def shipped_checkpoint(modality: str, model: str | None, bundle_root: Path | None = None) -> Path:
+    """EUDiff is the default. A copy of a bundle uses its own weights."""
     name = "model" if model in (None, "eudiff") else model
-    if not (path := BUNDLES / f"uqrecon_{modality}" / "models" / f"{name}.pt").is_file():
-        raise InputError(
-            f"checkpoint isn't set, and no {modality.upper()} model ships with this release; train one first"
-        )
+    if not (path := (bundle_root or BUNDLES / f"uqrecon_{modality}") / "models" / f"{name}.pt").is_file():
+        raise InputError(f"{path}: no such checkpoint; set checkpoint to a trained model")
     return path
 
 
@@ -84,7 +83,7 @@ class Job:
         self.checkpoint = Checkpoint.load(settings.checkpoint) if settings.checkpoint else None
         name = self.modality_name(dataset)
         if self.checkpoint is None and settings.task not in ("train", "simulate"):
-            self.checkpoint = Checkpoint.load(shipped_checkpoint(modality_named(name).name, settings.model))
+            self.checkpoint = Checkpoint.load(shipped_checkpoint(name, settings.model, settings.bundle_root))
         self.record = record = self.checkpoint.record if self.checkpoint else None
         wanted = "hyperdm" if settings.task == "train" else settings.model
         if record and wanted not in (None, record.model):

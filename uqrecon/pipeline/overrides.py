@@ -1,13 +1,16 @@
 """Makes `python -m monai.bundle run` strict about its flags and brief about mistakes."""
 
 import difflib
+import logging
 import sys
 import threading
 from collections.abc import Iterable
+from pathlib import Path
 from types import TracebackType
 
 from fire.parser import DefaultParseValue
 from monai.bundle import ConfigParser
+from monai.utils import ensure_tuple
 
 from uqrecon.errors import InputError, user_message
 
@@ -29,6 +32,12 @@ def command_line() -> dict[str, str]:
 def typed_text(name: str) -> str | None:
     """A path as it was typed: MONAI's command line would read 2024_01 as a number and cut `scan #1` short."""
     return command_line().get(name)
+
+
+def running_bundle() -> Path | None:
+    """The bundle whose config MONAI's command line is running."""
+    files = ensure_tuple(DefaultParseValue(command_line().get("config_file", "")))
+    return Path(files[0]).resolve().parent.parent if files[0] else None
 
 
 def refuse_unknown(parser: ConfigParser, names: Iterable[str]) -> None:
@@ -61,5 +70,6 @@ def report_briefly() -> None:
             print(f"error: {message}", file=sys.stderr)
 
     sys.excepthook = report
+    logging.getLogger("ignite.engine").setLevel(logging.CRITICAL)  # it would log the error twice on its way up
     # TensorBoard's writer thread hands a full disk on to the main thread, which reports it.
     threading.excepthook = lambda event: None if user_message(event.exc_value) else threading.__excepthook__(event)

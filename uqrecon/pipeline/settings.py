@@ -31,7 +31,7 @@ class Checked(BaseModel):
         kind = str(cls.model_fields[str(info.field_name)].annotation)
         if isinstance(value, bool) and "bool" not in kind:
             raise ValueError("it needs a value")
-        if "Path" in kind and not isinstance(value, list):
+        if "Path" in kind and not isinstance(value, list | Path):
             value = typed_text(str(info.field_name)) or value
             return Path(value).expanduser() if isinstance(value, str) and value else value
         return value.lower() if isinstance(value, str) and info.field_name in ("modality", "model") else value
@@ -46,10 +46,12 @@ class Settings(Checked):
     dataset_dir: Path | None = None
     annotations: Path | None = None
     checkpoint: Path | None = None
+    bundle_root: Path | None = None
     cache_dir: Path | None = None
     modality: str | None = None
     model: ModelName | None = None
     device: str = "auto"
+    mixed_precision: bool = True
     seed: int = Field(0, ge=0)
     image_size: int | None = Field(None, ge=limits.SMALLEST_SIDE, le=limits.SIDE)
     intensity_range: tuple[float, float] | None = None

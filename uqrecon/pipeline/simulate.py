@@ -34,5 +34,5 @@ def simulate(job: Job, load: LoadSliced, measure: Measured) -> list[Path]:
                 for key, values in sliced.items():
                     stacks[key].append(values)
         fixed["affine"] = np.diag([*[reader.grid.millimetres] * 3, 1]) @ fixed["affine"]
-        write_arrays(path, {key: np.concatenate(parts) for key, parts in stacks.items()} | fixed | {"simulated": True})
+        write_arrays(path, {key: np.concatenate(parts) for key, parts in stacks.items()} | fixed)
     return paths

@@ -74,7 +74,7 @@ def headlines(
         )
     if "coverage" in mean and "width" in mean:
         lines.append(
-            f"The {level:.0%} error bars, ±{mean['width'] / 2:.3g} {unit} on average, hold the truth in "
+            f"The {level * 100:g}% error bars, ±{mean['width'] / 2:.3g} {unit} on average, hold the truth in "
             f"{mean['coverage']:.1%} of in-body pixels; in the worst patient, {scores['coverage']['worst']:.1%}."
         )
     if bare := sum(case["calibration"] is None for case in cases):

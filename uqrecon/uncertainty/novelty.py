@@ -10,6 +10,7 @@ from torch import Tensor
 Signals = dict[str, float]  # logarithms
 Norms = dict[str, tuple[float, float]]  # each signal's median and robust standard deviation
 THRESHOLD = 2.0
+LEAST_DEVIATION = 0.3  # however alike the calibration slices, a signal must reach 1.8 times their median
 EPISTEMIC = "epistemic uncertainty"
 
 
@@ -33,10 +34,10 @@ def fit_norms(patients: Sequence[Sequence[Signals]], errors: Sequence[Sequence[f
     for name in slices[0] if len(patients) >= 5 else ():
         values = np.array([signals[name] for signals in slices])
         if name != EPISTEMIC or (np.ptp(values) and scipy.stats.spearmanr(values, np.concatenate(errors))[0] >= 0.5):
-            norms[name] = median(values), max(1.4826 * median(np.abs(values - median(values))), 0.05)
+            norms[name] = median(values), 1.4826 * median(np.abs(values - median(values)))
     return norms
 
 
 def novelty(signals: Signals, norms: Norms) -> dict[str, float]:
     """How many deviations each signal lies above its median. Over `THRESHOLD`, the slice is flagged."""
-    return {name: (signals[name] - centre) / deviation for name, (centre, deviation) in norms.items()}
+    return {name: (signals[name] - centre) / max(spread, LEAST_DEVIATION) for name, (centre, spread) in norms.items()}
