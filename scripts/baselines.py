@@ -82,7 +82,7 @@ class Bench:
         return TV_WEIGHTS[best], lambda measurement: total_variation(measurement, TV_WEIGHTS[best])
 
     def trained_unet(self, minutes: float) -> tuple[int, Method]:
-        """MONAI's BasicUNet corrects the FBP or zero-filled image. It gets our data, optimiser, schedule and bfloat16."""
+        """MONAI's BasicUNet corrects the FBP or zero-filled image, with our data, optimiser, schedule and bfloat16."""
         torch.manual_seed(0)
         unet: Any = BasicUNet(2, 1, 1, features=(16, 32, 64, 64, 128, 16), norm=("group", {"num_groups": 4}))
         unet.to(self.job.device, memory_format=torch.channels_last)

@@ -113,7 +113,8 @@ class Benchmark:
             fast = seconds(partial(self.api, self.volume(256, 128), **settings), 0) / 128
             paper = seconds(partial(self.api, self.volume(256, 16), preset="paper", **settings), 0) / 16
             print(
-                f"{name}: fast {fast:.3f} s a slice, {fast / baseline:.2f} evaluations; paper {paper:.2f} s, {PROTOCOL * baseline / paper:.0f}×"
+                f"{name}: fast {fast:.3f} s a slice, {fast / baseline:.2f} evaluations; "
+                f"paper {paper:.2f} s, {PROTOCOL * baseline / paper:.0f}×"
             )
 
     def precision(self) -> None:
@@ -173,7 +174,8 @@ class Benchmark:
             config = process("-m", "monai.bundle", "run", "--config_file", CONFIGS / "inference.json", *flags)[0]
             bare, full = (seconds(partial(self.api, path, modality, report=report), 1) for report in (False, True))
             print(
-                f"{modality} {size}×{size}×{slices}: config {config:.1f} s, command {self.cli(path, modality=modality)[0]:.1f} s, "
+                f"{modality} {size}×{size}×{slices}: config {config:.1f} s, "
+                f"command {self.cli(path, modality=modality)[0]:.1f} s, "
                 f"API {bare:.2f} s, and {full - bare:.2f} s more for the report"
             )
 

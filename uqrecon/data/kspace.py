@@ -108,9 +108,7 @@ class KspaceScan(Scan):
         for key, values in arrays.items():
             if not np.isfinite(values).all():
                 raise InputError(f"its '{key}' has NaN or infinite values in slice {index}")
-        if "mask" not in self.arrays and not self.fastmri and kspace.any():
-            if ((kspace != 0).reshape(-1, len(self.mask)).any(0) != self.mask).any():
-                raise InputError(
-                    f"slice {index} has other lines than the rest; give each sampling pattern its own file"
-                )
+        guessed = "mask" not in self.arrays and not self.fastmri and kspace.any()
+        if guessed and ((kspace != 0).reshape(-1, len(self.mask)).any(0) != self.mask).any():
+            raise InputError(f"slice {index} has other lines than the rest; give each sampling pattern its own file")
         return {key: part.astype(np.complex64).reshape(-1, *part.shape[-2:]) for key, part in arrays.items()}

@@ -51,7 +51,7 @@ class TaskRecord(BaseModel):
 
 
 class Task(ABC):
-    """Setting 1 trains on originals, 2 on reconstructions, and 3 on those with AU and EU. All test on reconstructions."""
+    """Setting 1 trains on originals, 2 on reconstructions, and 3 on those with AU and EU."""
 
     name: str
 

@@ -87,7 +87,7 @@ def reconstruct(
 def one_weight_set(
     network: HyperDM, encoding: Encoding, noises: list[Noise], steps: int, wanted: dict[int, int], kept: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The mean and variance over trajectories, in float64. They are taken of the residual, so a tiny s loses nothing."""
+    """The mean and variance over trajectories, in float64. Taken of the residual, they survive a tiny s."""
     condition: Condition = network.denoiser.condition(encoding)
     moments = [Moments() for _ in noises]
     for index, (noise, running) in enumerate(zip(noises, moments, strict=True)):

@@ -42,9 +42,11 @@ def describe_case(case: Case, declared: str | None, listed: bool) -> Iterator[st
     if isinstance(scan, SinogramScan):
         g = scan.geometry
         beam = "parallel" if g.source is None else f"{'curved' if g.curved else 'flat'} fan"
-        yield f"  sinogram, {sampled}: {beam} beam, {len(g.angles)} views ({g.directions} distinct), {g.detectors} detectors"
+        views = f"{len(g.angles)} views ({g.directions} distinct)"
+        yield f"  sinogram, {sampled}: {beam} beam, {views}, {g.detectors} detectors"
     elif isinstance(scan, KspaceScan):
-        yield f"  k-space, {sampled}: {scan.coils} coils, {(scan.mask & scan.acquired).sum()} of {scan.acquired.sum()} lines"
+        lines = f"{(scan.mask & scan.acquired).sum()} of {scan.acquired.sum()} lines"
+        yield f"  k-space, {sampled}: {scan.coils} coils, {lines}"
     else:
         yield "  image: its measurement will be simulated"
     labels = [f"mask {case.label.name}"] if case.label else []

@@ -65,9 +65,7 @@ def run_phase(job: Job, trainer: Trainer, after: int | None) -> dict[str, Any]:
         snapshot = None
     if snapshot is not None:
         if snapshot["step"] > trainer.steps:
-            raise InputError(
-                f"{job.output}: has already trained {snapshot['step']} steps; choose another output_dir for fewer"
-            )
+            raise InputError(f"{job.output}: has already trained {snapshot['step']} steps; fewer need a new output_dir")
         log.info("Resuming %s from step %d of %d.", trainer.name, snapshot["step"], trainer.steps)
     distributed.barrier()
 

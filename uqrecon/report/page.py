@@ -68,7 +68,8 @@ def headlines(
     if "psnr" in mean:
         count = scores["psnr"]["patients"]
         lines.append(
-            f"Over {count} patient{'s' * (count > 1)}, PSNR is {mean['psnr']:.2f} dB against {mean['direct_psnr']:.2f} for "
+            f"Over {count} patient{'s' * (count > 1)}, "
+            f"PSNR is {mean['psnr']:.2f} dB against {mean['direct_psnr']:.2f} for "
             f"{modality.direct_name} ({mean['psnr'] - mean['direct_psnr']:+.2f}), and SSIM {mean['ssim']:.3f} against "
             f"{mean['direct_ssim']:.3f}. The RMS error is {mean['rmse']:.3g} {unit}."
         )
@@ -80,7 +81,8 @@ def headlines(
     if bare := sum(case["calibration"] is None for case in cases):
         lines.append(f"{bare} of {len(cases)} cases have no error bars, because no calibration applies to them.")
     lines.append(
-        f"AU is {mean['au']:.2g} and EU {mean['eu']:.2g}. They say how much another run would differ, not how wrong this one is."
+        f"AU is {mean['au']:.2g} and EU {mean['eu']:.2g}. "
+        "They say how much another run would differ, not how wrong this one is."
     )
     if flagged := sum(bool(case["flags"]) for case in cases):
         lines.append(

@@ -1,0 +1,78 @@
+import shutil
+import sys
+
+import monai.bundle
+import pytest
+import torch
+
+import uqrecon
+from scripts.build_bundles import build
+from tests.support import ROOT, brain, chest, read_json, run, save, weights_of
+from uqrecon.model.checkpoint import Checkpoint
+
+IMAGES = {"ct": chest(256, 1), "mri": brain(224, 1)}
+
+
+@pytest.fixture(params=IMAGES)
+def bundle(request, tmp_path):
+    """A copy in another folder."""
+    return shutil.copytree(ROOT / "bundles" / f"uqrecon_{request.param}", tmp_path / request.param)
+
+
+def test_bundle_is_what_the_script_builds_from_the_configs(bundle, tmp_path):
+    build(bundle, tmp_path / "fresh")
+    for path in (tmp_path / "fresh").rglob("*.*"):
+        assert path.read_bytes() == (bundle / path.relative_to(tmp_path / "fresh")).read_bytes(), (
+            "run scripts/build_bundles.py"
+        )
+
+
+@pytest.mark.parametrize("workflow", ["train", "inference"])
+def test_monai_loads_the_trained_weights(bundle, workflow):
+    network = monai.bundle.load(bundle.name, bundle_dir=bundle.parent, workflow_type=workflow, device="cpu")
+    torch.testing.assert_close(dict(network.state_dict()), weights_of(bundle / "models" / "model.pt"), atol=0, rtol=0)
+    image = torch.tensor(IMAGES[bundle.name].T[None].copy()).float()
+    assert (network(image)[:, :1] - image).std() < 0.12 * image.std()
+
+
+def test_monai_verifies_the_networks_inputs_and_outputs(bundle):
+    files = {"config_file": str(bundle / "configs/inference.json"), "meta_file": str(bundle / "configs/metadata.json")}
+    monai.bundle.verify_net_in_out("network_def", **files, device="cpu", n=2)
+    with pytest.raises(ValueError, match="channel"):
+        monai.bundle.verify_net_in_out(
+            "network_def", **files, device="cpu", **{"_meta_#network_data_format#outputs#pred#num_channels": 5}
+        )
+
+
+def test_copy_runs_with_its_own_weights(bundle, tmp_path):
+    shutil.copy(bundle / "models" / "hyperdm.pt", bundle / "models" / "model.pt")
+    scan = save(tmp_path / "scan.nii", IMAGES[bundle.name])
+    result = run(
+        [
+            sys.executable,
+            "-m",
+            "monai.bundle",
+            "run",
+            "--config_file",
+            bundle / "configs/inference.json",
+            "--input",
+            scan,
+        ],
+        cwd=tmp_path,
+    )
+    assert result.returncode == 0, result.stderr
+    assert (
+        read_json(tmp_path / "runs/inference/scan/scan.json")["model"]["digest"]
+        == Checkpoint.load(bundle / "models/hyperdm.pt").digest
+    )
+
+
+@pytest.mark.parametrize("model", [None, "hyperdm", "audiff"])
+@pytest.mark.parametrize(("modality", "direct"), [("ct", "fbp"), ("mri", "zero_filled")])
+def test_shipped_model_reconstructs_with_error_bars_and_no_training(modality, direct, model):
+    summary = (
+        uqrecon.load(model=model, modality=None if modality == "ct" else modality).reconstruct(IMAGES[modality]).summary
+    )
+    assert summary["model"]["name"] == (model or "eudiff")
+    assert summary["metrics"]["psnr"] > summary["metrics"][f"{direct}_psnr"] + 3
+    assert summary["metrics"]["coverage"] > 0.8
