@@ -109,7 +109,7 @@ class Benchmark:
         print(f"baseline U-Net: {baseline:.3f} s an evaluation, {PROTOCOL * baseline:.0f} s a slice")
         self.api(self.volume(256, 1))
         for name, mixed in (("bfloat16 where it is safe", True), ("float32", False)):
-            settings = {"mixed_precision": mixed}
+            settings: dict[str, Any] = {"mixed_precision": mixed}
             fast = seconds(partial(self.api, self.volume(256, 128), **settings), 0) / 128
             paper = seconds(partial(self.api, self.volume(256, 16), preset="paper", **settings), 0) / 16
             print(
@@ -162,9 +162,8 @@ class Benchmark:
         )
         trainer.fit()
         gaps = np.diff(marks[2:])
-        print(
-            f"waiting for data, 512×512 compressed volumes: {gaps[1::2].sum() / gaps.sum():.1%} of {gaps[::2].mean():.2f} s steps"
-        )
+        share = gaps[1::2].sum() / gaps.sum()
+        print(f"waiting for data, 512×512 compressed volumes: {share:.1%} of {gaps[::2].mean():.2f} s steps")
 
     def interfaces(self) -> None:
         print(f"uqrecon --help: {seconds(lambda: process('-m', 'uqrecon', '--help')):.2f} s")

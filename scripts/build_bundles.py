@@ -3,7 +3,7 @@
 python scripts/build_bundles.py                                     # refresh their configs and metadata
 python scripts/build_bundles.py HYPERDM.pt AUDIFF.pt EUDIFF.pt      # and take in new weights
 
-Each bundle's model card, docs/README.md, is written by hand.
+Each bundle's model card, docs/README.md, is kept as it is.
 """
 
 import argparse

@@ -90,7 +90,7 @@ def test_config_command_line_and_api_give_the_same_numbers(ct_run, ct_model, tmp
 
 
 def test_help_and_argument_errors_never_import_torch():
-    code = "import sys; from uqrecon.cli import make_parser; make_parser().format_help(); assert 'torch' not in sys.modules"
+    code = "import sys, uqrecon.cli; uqrecon.cli.make_parser().format_help(); assert 'torch' not in sys.modules"
     assert run([sys.executable, "-c", code]).returncode == 0
     result = run([sys.executable, "-m", "uqrecon", "train", "--datset-dir=x"])
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)

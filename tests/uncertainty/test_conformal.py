@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from uqrecon.uncertainty.calibration import Calibration, ScanCondition, find_calibration
+from uqrecon.uncertainty.calibration import Calibration, ScanCondition
 from uqrecon.uncertainty.conformal import conformal_factor, patients_needed, pool_patients
+from uqrecon.uncertainty.matching import find_calibration
 from uqrecon.uncertainty.novelty import EPISTEMIC, THRESHOLD, fit_norms, novelty
 
 
@@ -51,7 +52,7 @@ REAL = {"source": "measured", "declared": None}
         ({}, (4, 1, 4), False),
         ({"size": 512}, (4, 8, 4), False),
         ({"kind": "fan beam"}, (4, 8, 4), False),
-        ({"declared": "21 views"}, (4, 8, 4), False),
+        ({"declared": "21 views", "observed": {"views": 21}}, (4, 8, 4), False),
         (REAL | {"observed": {"views": 45, "noise": 0.08}}, (4, 8, 4), True),
         (REAL | {"observed": {"views": 45, "noise": 0.4}}, (4, 8, 4), False),
         (REAL | {"observed": {"views": 30, "noise": 0.08}}, (4, 8, 4), False),
@@ -59,6 +60,38 @@ REAL = {"source": "measured", "declared": None}
 )
 def test_a_calibration_applies_to_its_own_condition_only(changes, sampling, applies):
     assert (find_calibration([CALIBRATION], ScanCondition(**SIMULATED | changes), sampling) is not None) == applies
+
+
+def calibrated(views, photons, factor):
+    noise = 100 / photons**0.5
+    return CALIBRATION.model_copy(
+        update={
+            "declared": f"{views} {photons}",
+            "observed": {"views": (views, views), "noise": (noise, noise), "pitch": (1, 1)},
+            "applied": {"photons": photons},
+            "quantiles": [factor] * 1000,
+        }
+    )
+
+
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize(
+    ("views", "photons", "factor"),
+    [(30, 1e5, 4), (30, 1e8, 3), (60, 1e8, 2), (45, 1e5, 4), (60, 1e5, None), (15, 1e8, None), (30, 1e3, None)],
+)
+def test_between_calibrations_the_widest_applies_and_only_when_they_surround_the_scan(views, photons, factor, real):
+    known = [(20, 1e8, 3), (45, 1e8, 1), (90, 1e8, 2), (20, 1e4, 1.5), (45, 1e4, 4)]
+    observed = {"views": views, "noise": 100 / photons**0.5, "pitch": 1}
+    scan = (
+        SIMULATED
+        | {"declared": "another", "observed": observed}
+        | (REAL if real else {"applied": {"photons": photons}})
+    )
+    found = find_calibration([calibrated(*row) for row in known], ScanCondition(**scan), (4, 8, 4))
+    assert (found and found.factor(0.9)) == factor
+    if real:
+        coarse = ScanCondition(**scan | {"observed": observed | {"pitch": 2}})
+        assert find_calibration([calibrated(*row) for row in known], coarse, (4, 8, 4)) is None
 
 
 @pytest.mark.parametrize("useful", [True, False])

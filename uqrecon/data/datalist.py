@@ -137,8 +137,8 @@ def as_datalist(dataset: Dataset, modality: str, intensity_range: tuple[float, f
 
     def entry(case: Case) -> dict[str, Any]:
         label = case.label and str(case.label.resolve())
-        fields = {"image": str(case.path.resolve()), "patient": case.patient, "label": label, "classes": case.classes}
-        fields["slice_classes"] = case.slice_classes or None
+        labels = {"label": label, "classes": case.classes, "slice_classes": case.slice_classes or None}
+        fields = {"image": str(case.path.resolve()), "patient": case.patient, **labels}
         return {key: value for key, value in fields.items() if value is not None}
 
     about = {"modality": modality, "intensity_range": intensity_range}

@@ -98,7 +98,7 @@ def slice_axis(shape: tuple[int, ...], spacing: np.ndarray, world: np.ndarray) -
         shape[shortest] < limits.SMALLEST_SIDE or spacing[shortest] >= 0.99 * spacing.max()
     ):
         return int(shortest)
-    alike = [bool(np.isclose(*np.delete(spacing, axis), rtol=1e-3)) for axis in range(3)]
+    alike = [bool(np.isclose(spacing[axis - 2], spacing[axis - 1], rtol=1e-3)) for axis in range(3)]
     return alike.index(True) if sum(alike) == 1 else int(np.argmax(world))
 
 

@@ -1,8 +1,8 @@
 """An export: an output folder's NIfTI maps and labels, read through its datalist."""
 
+import functools
 import json
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +69,7 @@ class Export:
                     f"{self.folder}: test patient {entry.patient} was in the {model} set; use one split for both"
                 )
 
-    @cache  # noqa: B019  (an export lives as long as its run)
+    @functools.cache  # noqa: B019  (an export lives as long as its run)
     def file(self, entry: Entry, kind: str) -> tuple[Path, Grid]:
         """The cached stack, and the map's grid."""
         if getattr(entry, kind) is None:
@@ -89,7 +89,7 @@ class Export:
         """(slices, rows, columns), mapped from the cache."""
         return np.asarray(np.load(self.file(entry, kind)[0], mmap_mode="r"))
 
-    @cache  # noqa: B019
+    @functools.cache  # noqa: B019
     def unit(self, entry: Entry, kind: str) -> float:
         return unit_of(self.stack(entry, kind), self.relative)
 

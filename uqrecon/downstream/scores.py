@@ -87,6 +87,6 @@ def classification_scores(
             "per_label_accuracy": bootstrap(mean_of(right.mean(1)), groups),
         },
         "patients": len(set(patients)),
-        "auc_undefined_for": [label for label, known in zip(labels, defined, strict=True) if not known],
+        "auc_undefined_for": [label for label, known in zip(labels, np.ravel(defined), strict=True) if not known],
         "bootstrap": "by patient" if by_patient else "by slice, which is optimistic",
     }

@@ -98,7 +98,7 @@ def predict_and_score(task: Task, network: nn.Module) -> dict[str, Any]:
     settings = task.settings
     entries = [entry for entry in task.export.entries if entry.split == settings.split]
     about = {"task": task.name, "setting": task.setting, "source": settings.source, "model": task.export.model}
-    result = about | task.predict(network.eval(), entries)
+    result: dict[str, Any] = about | task.predict(network.eval(), entries)
     write_json(settings.output_dir / "scores.json", result)
     remove(task.export.cache.folder)
     for name, score in result["scores"].items():

@@ -69,8 +69,11 @@ class CaseReader:
         """Judged on the middle slice."""
         sample = self.sample(self.batch([self.scan.slices // 2]), acquisition)
         kind, observed = self.modality.observe(sample)
-        declared = None if sample.source == "measured" else self.modality.declare(acquisition, sample.source)
-        return ScanCondition(kind, sample.source, declared, max(self.grid.stack_shape[1:]), observed)
+        size = max(self.grid.stack_shape[1:])
+        if sample.source == "measured":
+            return ScanCondition(kind, sample.source, None, size, observed)
+        declared = self.modality.declare(acquisition, sample.source)
+        return ScanCondition(kind, sample.source, declared, size, observed, acquisition.numbers(self.modality.settings))
 
     def truths(self) -> Iterable[np.ndarray]:
         for batch in self.batches(range(self.scan.slices)):

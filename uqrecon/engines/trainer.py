@@ -71,7 +71,7 @@ class Trainer(Engine):
         scales = [p for p in trained if p.ndim == 0]
         others = [p for p in trained if not any(p is q for q in kernels + scales)]
         # A short memory lets the scales keep their pace while their gradients shrink with them.
-        groups = [{"params": others}, {"params": scales, "betas": (0.8, 0.8), "eps": 1e-12}]
+        groups: list[dict[str, Any]] = [{"params": others}, {"params": scales, "betas": (0.8, 0.8), "eps": 1e-12}]
         self.optimisers = [torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True), Muon(kernels, 0.0)]
         self.parts = [
             [*network.denoiser.parameters(), *network.hypernetwork.parameters()],

@@ -58,11 +58,11 @@ class TrainingSlices(Dataset[Batch]):
         batch = {
             "slices": [(case, int(rng.integers(self.load.scan(case).slices))) for case in chosen],
             "keys": [(f"{self.seed} {key} {place}", 0) for place in range(self.batch_size)],
-            "acquisition": self.acquisitions[rng.integers(len(self.acquisitions))],
+            "acquisition": self.acquisitions[int(rng.integers(len(self.acquisitions)))],
         }
         return self.transform(self.load(batch))
 
     def batches(self, phase: str, steps: range) -> Iterable[Batch]:
         keys = [(phase, step, idist.get_rank()) for step in steps]
         assert len(self.shares)  # index once, before any worker forks
-        return DataLoader(self, batch_size=None, sampler=keys, num_workers=self.workers, collate_fn=dict)  # type: ignore[arg-type]
+        return DataLoader(self, batch_size=None, sampler=keys, num_workers=self.workers, collate_fn=dict)

@@ -104,7 +104,8 @@ def brain_slice(size: int, a: float, b: float, rng: np.random.Generator) -> tupl
         canvas.fill(blob(side * 0.07 - 0.05j, rng.uniform(0.025, 0.06), 0.22, rng, 0.1, side * 0.2), fluid)
     for name, value in (("bright lesion", rng.uniform(850, 1000)), ("dark lesion", rng.uniform(180, 300))):
         if rng.random() < 0.45:
-            outline = blob(somewhere(0, 0.5 * a, 0.55 * b, rng), *rng.uniform(0.05, 0.13, 2), rng=rng, rough=0.1)
+            centre, (wide, high) = somewhere(0, 0.5 * a, 0.55 * b, rng), rng.uniform(0.05, 0.13, 2)
+            outline = blob(centre, wide, high, rng, rough=0.1)
             canvas.fill(outline, value)
             mask.fill(outline, 1)
             found.append(name)

@@ -42,7 +42,7 @@ def conv(inputs: int, outputs: int, kernel: int = 3, gain: float = 1.0) -> nn.Co
     layer = nn.Conv2d(inputs, outputs, kernel, stride=2 if kernel == 2 else 1, padding=(kernel - 1) // 2)
     with torch.no_grad():
         for parameter in layer.parameters():
-            parameter *= gain
+            parameter.mul_(gain)
     return layer
 
 

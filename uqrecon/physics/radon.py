@@ -84,7 +84,7 @@ class Radon:
         return torch.stack([noise, torch.full_like(noise, sparsity), torch.full_like(noise, fan)], 1)
 
 
-@cached(LRUCache(maxsize=1.5e9, getsizeof=lambda operator: operator.projector.nbytes))
+@cached(LRUCache(maxsize=3e9, getsizeof=lambda operator: operator.projector.nbytes))
 def radon(geometry: Geometry, device: torch.device) -> Radon:
     """The operator for a geometry, built once."""
     return Radon(geometry, device)

@@ -78,6 +78,7 @@ def fit(group: list[Evidence], sampling: tuple[int, int, int]) -> Calibration:
         declared=conditions[0].declared,
         sizes=(conditions[0].size, conditions[-1].size),
         observed={name: (min(values), max(values)) for name, values in observed.items()},
+        applied=conditions[0].applied,
         patients=len(patients),
         sampling=sampling,
         quantiles=pool_patients([part["error"] / part["predicted"] for part in pixels]).tolist(),

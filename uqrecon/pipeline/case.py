@@ -20,8 +20,9 @@ from uqrecon.pipeline.held_out import split_seen, splits_by_mark
 from uqrecon.pipeline.job import Job
 from uqrecon.pipeline.records import CaseRecord
 from uqrecon.report.panels import Panels
-from uqrecon.uncertainty.calibration import Calibration, ScanCondition, find_calibration
+from uqrecon.uncertainty.calibration import Calibration, ScanCondition
 from uqrecon.uncertainty.conformal import patients_needed
+from uqrecon.uncertainty.matching import find_calibration
 from uqrecon.uncertainty.novelty import THRESHOLD, novelty
 from uqrecon.uncertainty.scores import summed_scores
 

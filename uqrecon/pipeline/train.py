@@ -81,6 +81,27 @@ def run_phase(job: Job, trainer: Trainer, after: int | None) -> dict[str, Any]:
     return {"name": trainer.name, "steps": trainer.steps, "recipe": trainer.recipe(), "history": trainer.history}
 
 
+def calibrated(
+    job: Job, evaluator: Evaluator, phase: Trainer, phases: list[dict[str, Any]], seen: dict[str, list[str]]
+) -> Checkpoint:
+    calibrations = fit_calibrations(job, evaluator, job.dataset.split("calibration"))
+    patients = len(patients_of(job.dataset.split("training")))
+    record = Record(
+        model=phase.name,
+        modality=job.modality.name,
+        architecture=phase.network.architecture,
+        acquisitions=job.acquisitions,
+        intensity_range=job.modality.intensity_range,
+        sampler_steps=job.sampling.steps,
+        level=job.level,
+        trained_on=f"{patients} {'phantoms' if job.on_phantoms else 'patients'}",
+        calibrations=[calibration.model_dump(mode="json") for calibration in calibrations],
+        seen=seen,
+        phases=phases,
+    )
+    return Checkpoint.of(phase.network, record)
+
+
 def train(job: Job, trainer: Trainer, evaluator: Evaluator, base_trainer: Trainer | None = None) -> Path:
     """`base_trainer` runs first, unless a checkpoint gives the HyperDM model."""
     if job.settings.model != trainer.name:
@@ -106,21 +127,7 @@ def train(job: Job, trainer: Trainer, evaluator: Evaluator, base_trainer: Traine
         for phase in trainers:
             phases.append(run_phase(job, phase, after))
             after = phase.steps
-            calibrations = fit_calibrations(job, evaluator, dataset.split("calibration"))
-            record = Record(
-                model=phase.name,  # type: ignore[arg-type]
-                modality=job.modality.name,
-                architecture=phase.network.architecture,
-                acquisitions=job.acquisitions,
-                intensity_range=job.modality.intensity_range,
-                sampler_steps=job.sampling.steps,
-                level=job.level,
-                trained_on=f"{len(patients_of(dataset.split('training')))} {'phantoms' if job.on_phantoms else 'patients'}",
-                calibrations=[calibration.model_dump(mode="json") for calibration in calibrations],
-                seen=seen,
-                phases=phases,
-            )
-            checkpoint = Checkpoint.of(phase.network, record)
+            checkpoint = calibrated(job, evaluator, phase, phases, seen)
             if distributed.is_main():
                 checkpoint.save(job.output / ("model.pt" if phase is trainer else "hyperdm.pt"))
         if dataset.split("test") and job.settings.evaluate:

@@ -1,7 +1,6 @@
-"""What a calibration rests on, and whether it applies to a scan."""
+"""What a calibration rests on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,6 @@ from pydantic import BaseModel, ConfigDict
 
 from uqrecon.uncertainty.conformal import QUANTILES, conformal_factor
 from uqrecon.uncertainty.novelty import Norms
-
-TOLERANCE = 1.05
-LOOSER = {"noise": 1.5, "acceleration": 1.1, "centre": 1.25}  # estimated, or drawn at random
 
 
 @dataclass(frozen=True)
@@ -23,6 +19,7 @@ class ScanCondition:
         declared: The acquisition that we applied, in words; None for a measurement used as it came.
         size: The slice's longer side.
         observed: What the data themselves show, such as the number of views and the noise.
+        applied: The acquisition that we applied, in numbers.
     """
 
     kind: str
@@ -30,6 +27,7 @@ class ScanCondition:
     declared: str | None
     size: int
     observed: dict[str, float]
+    applied: dict[str, float] = field(default_factory=dict)
 
     def __str__(self) -> str:
         shown = ", ".join(f"{name} {value:.3g}" for name, value in self.observed.items())
@@ -37,7 +35,10 @@ class ScanCondition:
 
 
 class Calibration(BaseModel):
-    """`quantiles` are those of |error| / predicted error, from which any level's factor follows."""
+    """`quantiles` are those of |error| / predicted error, from which any level's factor follows.
+
+    `between` is set on one that stands for the calibrations around a scan's condition.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -46,6 +47,8 @@ class Calibration(BaseModel):
     declared: str | None
     sizes: tuple[int, int]
     observed: dict[str, tuple[float, float]]
+    applied: dict[str, float] = {}
+    between: bool = False
     patients: int
     sampling: tuple[int, int, int]
     quantiles: list[float]
@@ -54,19 +57,6 @@ class Calibration(BaseModel):
     def __str__(self) -> str:
         sizes = "–".join(map(str, dict.fromkeys(self.sizes)))
         return f"{self.kind}, {self.declared}, {sizes} pixels"
-
-    def applies(self, condition: ScanCondition, sampling: tuple[int, int, int]) -> bool:
-        """Fewer samples or steps than it was made with would add error that it never saw."""
-        if condition.kind != self.kind or any(a < b for a, b in zip(sampling, self.sampling, strict=True)):
-            return False
-        if not within(condition.size, self.sizes, TOLERANCE):
-            return False
-        if condition.source == self.source:
-            return condition.declared == self.declared
-        return all(
-            within(value, self.observed[name], LOOSER.get(name, TOLERANCE))
-            for name, value in condition.observed.items()
-        )
 
     def factor(self, level: float) -> float | None:
         return conformal_factor(self.quantiles, self.patients, level)
@@ -77,6 +67,7 @@ class Calibration(BaseModel):
 
     def basis(self, level: float, condition: ScanCondition) -> dict[str, Any]:
         measurements = "simulated measurements" if self.source == "simulated" else "undersampled real measurements"
+        between = " This condition lies between calibrated ones, and takes the widest of their error bars."
         caveat = " This is a real measurement, so the level is not assured."
         return {
             "level": level,
@@ -85,17 +76,6 @@ class Calibration(BaseModel):
             "condition": str(self),
             "source": self.source,
             "statement": f"Calibrated on {measurements} of {self.patients} patients."
+            + (between if self.between else "")
             + (caveat if self.source == "simulated" != condition.source else ""),
         }
-
-
-def within(value: float, bounds: tuple[float, float], tolerance: float) -> bool:
-    return bounds[0] / tolerance <= value <= bounds[1] * tolerance
-
-
-def find_calibration(
-    calibrations: Sequence[Calibration], condition: ScanCondition, sampling: tuple[int, int, int]
-) -> Calibration | None:
-    """The newest that applies, preferring one made on real measurements when the scan is real."""
-    found = [calibration for calibration in calibrations if calibration.applies(condition, sampling)]
-    return min(found, key=lambda c: (c.source == "simulated") != (condition.source == "simulated"), default=None)
