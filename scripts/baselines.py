@@ -4,7 +4,6 @@ python scripts/baselines.py DATASET_DIR [--minutes 5] [--set coils=1,8 ...]
 """
 
 import argparse
-import json
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,7 +18,6 @@ from monai.networks.nets import BasicUNet
 from torch import Tensor
 
 from uqrecon.cli import setting
-from uqrecon.data.case import Case
 from uqrecon.engines.muon import Muon
 from uqrecon.engines.scoring import spread_out
 from uqrecon.engines.trainer import WARM_UP
@@ -38,7 +36,8 @@ TV_WEIGHTS = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
 class Bench:
     """The training config's own data, transforms and readers."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Any], patients: str) -> None:
+        self.patients = patients
         config = load_config("train_hyperdm")
         config.update(settings)
         self.job, self.data, self.measure, evaluator = map(
@@ -49,13 +48,14 @@ class Bench:
             self.job.cache.fill(case, self.data.load.scan(case))
 
     @torch.no_grad()
-    def score(self, method: Method, cases: list[Case], acquisition: Acquisition, slices: int) -> dict[str, list[float]]:
-        """Each patient's PSNR and SSIM."""
+    def score(self, method: Method, split: str, acquisition: Acquisition) -> np.ndarray:
+        """PSNR and SSIM, averaged over patients. Validation looks at one slice a scan."""
         tallies: dict[str, Tally] = defaultdict(lambda: Tally(0))
-        for case in cases:
+        for case in (case for case in self.job.dataset.split(split) if case.patient.startswith(self.patients)):
             reader = self.reconstructor.open(case)
             reference = reader.reference()
-            for batch in reader.batches(spread_out(reader.scan.slices, slices)):
+            every = range(0, reader.scan.slices, self.job.settings.slice_stride)
+            for batch in reader.batches(every if split == "test" else spread_out(reader.scan.slices, 1)):
                 sample = reader.sample(batch, acquisition)
                 pair = (sample.measurement.in_units(x)[:, 0] for x in (method(sample.measurement), sample.truth))
                 for image, truth in zip(
@@ -63,17 +63,18 @@ class Bench:
                 ):
                     tallies[case.patient].add_quality("", image, truth)
                     tallies[case.patient].count(pixels=truth.size, slices=1)
-        sums = {patient: tally.sums for patient, tally in tallies.items()}
-        return {patient: [psnr(s["squares"] / s["pixels"]), s["ssim"] / s["slices"]] for patient, s in sums.items()}
+        sums = [tally.sums for tally in tallies.values()]
+        return np.mean([[psnr(s["squares"] / s["pixels"]), s["ssim"] / s["slices"]] for s in sums], 0)
 
     def tuned_tv(self, acquisition: Acquisition) -> tuple[float, Method]:
         """Climb the ladder of weights from its middle, on validation patients."""
-        cases, scores = self.job.dataset.split("validation"), {}
+        scores: dict[int, float] = {}
 
         def quality(place: int) -> float:
             if place not in scores and 0 <= place < len(TV_WEIGHTS):
-                patients = self.score(lambda m: total_variation(m, TV_WEIGHTS[place]), cases, acquisition, 1)
-                scores[place] = float(np.mean([psnr for psnr, _ in patients.values()]))
+                scores[place] = self.score(lambda m: total_variation(m, TV_WEIGHTS[place]), "validation", acquisition)[
+                    0
+                ]
             return scores.get(place, -np.inf)
 
         best = len(TV_WEIGHTS) // 2
@@ -114,30 +115,24 @@ def main() -> None:
     parser.add_argument("dataset_dir", type=Path)
     parser.add_argument("--minutes", type=float, default=5, help="the U-Net's training time; 0 leaves it out")
     parser.add_argument("--no-tv", action="store_true")
-    parser.add_argument("--patients", default="", help="score only the test patients whose names start so")
+    parser.add_argument("--patients", default="", help="tune and score only on patients whose names start so")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of the training config"
     )
     options = parser.parse_args()
     settings = {key: setting(value) for key, value in (pair.split("=") for pair in options.set)}
     with TemporaryDirectory() as scratch:
-        bench = Bench({"dataset_dir": options.dataset_dir, "output_dir": Path(scratch)} | settings)
+        bench = Bench({"dataset_dir": options.dataset_dir, "output_dir": Path(scratch)} | settings, options.patients)
         methods: dict[str, Method] = {}
         if options.minutes:
             steps, unet = bench.trained_unet(options.minutes)
             methods[f"U-Net, {options.minutes:g} minutes, {steps} steps"] = unet
-        cases = [case for case in bench.job.dataset.split("test") if case.patient.startswith(options.patients)]
         for acquisition in bench.job.acquisitions:
             tuned = [] if options.no_tv else [bench.tuned_tv(acquisition)]
             for name, method in (methods | {f"TV, weight {weight:g}": tv for weight, tv in tuned}).items():
-                means = np.mean(list(bench.score(method, cases, acquisition, 10**6).values()), 0).round(4)
+                means = bench.score(method, "test", acquisition)
                 condition = bench.job.modality.declare(acquisition, "simulated")
-                print(
-                    json.dumps(
-                        {"method": name, "condition": condition, "psnr": means[0], "ssim": means[1]}, ensure_ascii=False
-                    ),
-                    flush=True,
-                )
+                print(f"{condition}; {name}: PSNR {means[0]:.2f} dB, SSIM {means[1]:.4f}", flush=True)
 
 
 if __name__ == "__main__":

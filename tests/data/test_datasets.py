@@ -135,7 +135,7 @@ def test_fastmri_plus_quirks(tmp_path):
         "a,3,No,1,-1,0,0,Joint Effusion ",
         "b,0,Yes,,,,,Normal for age",
     ]
-    rows += ["c,0,No,1,1,1,1,Bone- Fracture", "d,0,Yes,,,,,Small vessel disease"]
+    rows += ["c,0,No,1,1,1,1,Bone- Fracture", "c,0,No,1,1,1,1,Bone – Fracture", "d,0,Yes,,,,,Small vessel disease"]
     (tmp_path / "knee.csv").write_text("\n".join(["file,slice,study_level,x,y,width,height,label", *rows]))
     (tmp_path / "knee_file_list.csv").write_text("a\nb\nc\nd\ne\nKnee data\n")
     cases = annotate([Case(name, Path(f"{name}.h5")) for name in "abcdef"], tmp_path / "knee.csv")

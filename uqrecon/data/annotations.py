@@ -1,5 +1,6 @@
 """LUNA16's and fastMRI+'s annotation tables."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -36,7 +37,7 @@ def read_fastmri_plus(path: Path) -> dict[str, set[tuple[int, str]]]:
     findings: dict[str, set[tuple[int, str]]] = {name: set() for name in reviewed if name and " " not in name}
     diffuse = set()
     for row in read_table(path, PLUS_COLUMNS):
-        label, whole_study = row["label"].lower().replace(" -", "-").replace("- ", "-"), row["study_level"].lower()
+        label, whole_study = re.sub(r" ?[-–—] ?", "-", row["label"].lower()), row["study_level"].lower()
         if whole_study not in STUDY_LEVEL or not label or not row["file"]:
             raise InputError(f"{row.place}: a row needs a file, a label, and Yes or No as its study_level")
         pairs = findings.setdefault(row["file"], set())

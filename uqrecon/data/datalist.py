@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat, TypeAdapter, ValidationError
 
 from uqrecon.data.case import Case
 from uqrecon.data.discovery import RUN_FILE, cases_at, name_cases
@@ -91,7 +91,9 @@ def read_datalist(path: Path) -> Dataset:
                 where = f"entry {number} of '{split}': "
                 cases += read_entry(raw, path.parent, split)
         where = "intensity_range: "
-        declared: Any = TypeAdapter(tuple[float, float] | None).validate_python(content.get("intensity_range"))
+        declared: Any = TypeAdapter(tuple[FiniteFloat, FiniteFloat] | None).validate_python(
+            content.get("intensity_range")
+        )
     except ValidationError as error:
         raise InputError(f"{path}: {where}{describe(error)}") from error
     except InputError as error:

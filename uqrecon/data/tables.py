@@ -40,7 +40,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 def tidy(cell: str) -> str:
-    return " ".join(cell.split())
+    return " ".join(cell.replace("\0", " ").split())
 
 
 def column_key(cell: str) -> str:
@@ -76,6 +76,8 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
         if len(cells) <= max(places.values()) or any(cells[len(header) :]):
             raise InputError(f"{place}: has {len(cells)} cells under {len(header)} columns")
         rows.append(Row(place, {column: cells[index] for column, index in places.items()}, delimiter != ","))
+    if not rows:
+        raise InputError(f"{path}: has no rows under its header")
     return rows
 
 

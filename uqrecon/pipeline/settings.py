@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, ValidationInfo, field_validator
 
 from uqrecon import limits
 from uqrecon.errors import InputError
@@ -54,7 +54,7 @@ class Settings(Checked):
     mixed_precision: bool = True
     seed: int = Field(0, ge=0)
     image_size: int | None = Field(None, ge=limits.SMALLEST_SIDE, le=limits.SIDE)
-    intensity_range: tuple[float, float] | None = None
+    intensity_range: tuple[FiniteFloat, FiniteFloat] | None = None
     slice_stride: int = Field(1, ge=1)
     phantoms: int = Field(0, ge=0, le=10_000)
 
