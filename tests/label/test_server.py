@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import requests
 import SimpleITK as sitk
-from monailabel.client import MONAILabelClient, MONAILabelClientException
+from monailabel.client.client import MONAILabelClient, MONAILabelClientException
 
 import uqrecon
 from tests.support import chest, read_json, save, voxels_of
