@@ -8,6 +8,7 @@ import torch
 import uqrecon
 from scripts.build_bundles import build
 from tests.support import ROOT, brain, chest, read_json, run, save, weights_of
+from uqrecon.cli import main
 from uqrecon.model.checkpoint import Checkpoint
 
 IMAGES = {"ct": chest(256, 1), "mri": brain(224, 1)}
@@ -76,3 +77,31 @@ def test_shipped_model_reconstructs_with_error_bars_and_no_training(modality, di
     assert summary["model"]["name"] == (model or "eudiff")
     assert summary["metrics"]["psnr"] > summary["metrics"][f"{direct}_psnr"] + 3
     assert summary["metrics"]["coverage"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("modality", "settings", "calibrated"),
+    [
+        ("ct", {"views": 33, "geometry": "fan", "photons": 1e5}, True),
+        ("ct", {"views": 120}, True),
+        ("ct", {"views": 7}, False),
+        ("ct", {"photons": 1e3}, False),
+        ("mri", {"acceleration": 6, "coils": 4}, True),
+        ("mri", {"acceleration": 12}, False),
+    ],
+)
+def test_shipped_error_bars_reach_across_their_range_and_no_further(modality, settings, calibrated):
+    result = uqrecon.load(modality=modality).reconstruct(IMAGES[modality], **settings)
+    assert (result.halfwidth is not None) == calibrated
+    if calibrated:
+        assert "between calibrated ones" in result.summary["calibration"]["statement"]
+        assert result.summary["metrics"]["coverage"] > 0.85
+
+
+@pytest.mark.parametrize(("modality", "settings"), [("ct", ["--photons", "1e5"]), ("mri", ["--coils", "8"])])
+def test_measurement_file_gets_error_bars_that_say_what_they_rest_on(modality, settings, tmp_path):
+    scan = save(tmp_path / "scan.nii", IMAGES[modality])
+    main(["simulate", str(scan), "-o", str(tmp_path / "raw.npz"), "--modality", modality, *settings])
+    result = uqrecon.load().reconstruct(tmp_path / "raw.npz")
+    assert "not assured" in result.summary["calibration"]["statement"]
+    assert (abs(result.recon - IMAGES[modality]) <= result.halfwidth).mean() > 0.85
