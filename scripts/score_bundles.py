@@ -47,7 +47,7 @@ def main() -> None:
         folder, sources = options.out_dir / name, defaultdict(list)
         common: dict[str, Any] = {"dataset_dir": options.data_dir / dataset, "slice_stride": 4, "probes": False}
         uqrecon.evaluate(output_dir=folder, **common | settings)
-        for row in csv.DictReader((folder / "scorecard.csv").read_text("utf-8-sig").splitlines()):
+        for row in csv.DictReader((folder / "scorecard.csv").read_text().splitlines()):
             sources[row["patient"].split("_")[0] if options.modality == "mri" else ""].append(row)
         for source, rows in sources.items():
             cells = (format(fmean(float(row.get(key, "nan")) for row in rows), form) for key, form in scores.items())

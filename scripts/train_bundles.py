@@ -47,13 +47,13 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "geometry": ["parallel", "fan"],
         "photons": [np.inf, 1e4],
         "training_data#acquisitions": CT_TRAINING,
-        "hyperdm_steps": 6500,
+        "hyperdm_steps": 4500,
     },
     "mri": {
         "acceleration": [4, 2, 8],
         "coils": [1, 8, 2],
         "training_data#acquisitions": MRI_TRAINING,
-        "hyperdm_steps": 10000,
+        "hyperdm_steps": 6500,
     },
 }
 FEW_SAMPLES = {"weight_sets": 2, "trajectories": 4}  # a calibration holds for any more samples

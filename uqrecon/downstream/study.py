@@ -123,7 +123,7 @@ def study(plan: Plan, **values: Any) -> Path:
         plan.write_split()
         folders = {variant: plan.train(variant, evaluate=variant not in exported) for variant in variants}
         for variant in exported:
-            export = {"input": [plan.split], "checkpoint": plan.checkpoint(variant), "probes": True}
+            export = {"input": [plan.split], "checkpoint": plan.checkpoint(variant)}
             export |= job.acquisition.model_dump(include=set(job.modality.settings))
             folders[variant] = plan.run("inference", f"export_{variant.name}", **export)
 
