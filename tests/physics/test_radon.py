@@ -49,8 +49,8 @@ def test_adjoint_is_exact_and_is_the_gradient(geometry):
 @given(geometries(), st.sampled_from([1, 2, 9]))
 def test_stored_and_matrix_free_projectors_agree(geometry, batch):
     stored, free = (
-        projector.make_projector(geometry, "cpu"),
-        projector.SamplingProjector(geometry.size, *geometry.rays(), "cpu"),
+        projector.make_projector(geometry, torch.device("cpu")),
+        projector.SamplingProjector(geometry.size, *geometry.rays(), torch.device("cpu")),
     )
     x = torch.rand(batch, geometry.size, geometry.size, generator=torch.Generator().manual_seed(0))
     y = stored.project(x)

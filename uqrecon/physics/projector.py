@@ -1,6 +1,7 @@
 """Line integrals by Joseph's method, with their exact transpose."""
 
 import warnings
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 from uqrecon.physics.geometry import Geometry
 
 MATRIX_LIMIT = 60_000_000  # entries; the matrix and its transpose take 16 bytes for each
+DENSE_LIMIT = {"cpu": 2**22, "cuda": 2**28}  # pixels of turned copies at once: what the cache, or the card, holds
 # Subgroups of the square's symmetries, as (quarter turns, mirrored).
 GROUPS = (
     [(0, False)],
@@ -113,22 +115,21 @@ class MatrixProjector:
         theta, p, member, symmetry = folded
         pixels = np.arange(size * size).reshape(size, size)
         copies = np.stack([np.rot90(pixels[::-1] if mirrored else pixels, turns) for turns, mirrored in group], -1)
+        # Each row is stored rolled, or the pixels of an upright ray would all compete for one set of the cache.
+        stored = (pixels - pixels % size + (pixels - 3 * (pixels // size)) % size).ravel()
         factors = [
-            selection(copies.ravel(), size * size),
-            joseph_matrix(theta, p, size),
+            selection(copies.reshape(size * size, -1)[stored].ravel(), size * size),
+            joseph_matrix(theta, p, size)[:, stored],
             selection(member * len(group) + symmetry, len(p) * len(group)),
         ]
-        self.size = size
+        self.size, self.batch = size, max(1, DENSE_LIMIT[device.type] // copies.size)
         self.nbytes = 16 * sum(factor.nnz for factor in factors)
         self.factors = [SparseMatrix(factor, device) for factor in factors]
         self.transposes = [SparseMatrix(factor.T, device) for factor in reversed(factors)]
 
-    @staticmethod
-    def multiply(factors: list[SparseMatrix], rows: Tensor) -> Tensor:
-        columns = rows.T
-        for factor in factors:
-            columns = factor(columns)
-        return columns.T.contiguous()
+    def multiply(self, factors: list[SparseMatrix], rows: Tensor) -> Tensor:
+        parts = (reduce(lambda columns, factor: factor(columns), factors, part.T) for part in rows.split(self.batch))
+        return torch.cat([columns.T for columns in parts]).contiguous()
 
     def project(self, images: Tensor) -> Tensor:
         return self.multiply(self.factors, images.flatten(1))

@@ -37,7 +37,7 @@ def describe_case(case: Case, declared: str | None, listed: bool) -> Iterator[st
         f", {case.split}" if listed else ""
     )
     yield f"  {' × '.join(map(str, grid.shape))} voxels of {spacing} mm, axes {''.join(nib.aff2axcodes(grid.affine))}"
-    yield f"  {scan.slices} slices along axis {grid.axes[0]}"
+    yield f"  {scan.slices} slice{'s' * (scan.slices > 1)} along axis {grid.axes[0]}"
     sampled = "fully sampled" if scan.complete else "undersampled"
     if isinstance(scan, SinogramScan):
         g = scan.geometry
