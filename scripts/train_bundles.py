@@ -58,6 +58,8 @@ SETTINGS: dict[str, dict[str, Any]] = {
 }
 FEW_SAMPLES = {"weight_sets": 2, "trajectories": 4}  # a calibration holds for any more samples
 LONG_RUN = {"trainer#learning_rate": 0.002, "trainer#kernel_learning_rate": 0.004}
+# After so long a first phase, EUDiff's default rates cost accuracy.
+REDUCTIONS = {"eudiff": {"trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4}, "audiff": {}}
 
 
 def halved_tumours(folder: Path, scratch: Path) -> list[Case]:
@@ -92,8 +94,8 @@ def main() -> None:
     )
     settings = SETTINGS[modality] | FEW_SAMPLES | {"dataset_dir": out / "data", "evaluate": False}
     base = run_config("train_hyperdm", output_dir=out / "hyperdm", **settings, **LONG_RUN)
-    for model in ("eudiff", "audiff"):
-        print(run_config(f"train_{model}", output_dir=out / model, checkpoint=base, **settings))
+    for model, rates in REDUCTIONS.items():
+        print(run_config(f"train_{model}", output_dir=out / model, checkpoint=base, **settings, **rates))
 
 
 if __name__ == "__main__":
