@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from monai.transforms import Compose, LoadImaged
 
-from tests.support import LPS, SMALL_NETWORK, read_json, save, voxels_of
+from tests.support import LPS, SMALL_NETWORK, read_json, save, voxels_of, weights_of
 from uqrecon import InputError
 from uqrecon.downstream.channels import StackUncertaintyd
 from uqrecon.pipeline.running import run_config
@@ -171,3 +171,13 @@ def test_sweep_runs_both_objectives_from_one_base(ct_run, tmp_path):
     assert [row["model"] + row["lambda"] for row in rows] == ["hyperdm", "audiff0", "audiff1", "eudiff0", "eudiff1"]
     assert len({row["eu"] for row in rows}) == 5
     assert all(float(row["psnr"]) == pytest.approx(float(rows[0]["psnr"]), abs=0.5) for row in rows)
+
+
+def test_the_seed_alone_fixes_a_task_model(tmp_path):
+    common = {"dataset_dir": export(tmp_path / "in", 3, 1, 5), "steps": 2} | SMALL_UNET
+    for name, seed in (("first", 1), ("again", 1), ("other", 2)):
+        run_config("train_segmentation", output_dir=tmp_path / name, seed=seed, **common)
+    first, again, other = (weights_of(tmp_path / name / "model.pt") for name in ("first", "again", "other"))
+    kernel = next(iter(first))
+    assert first[kernel].equal(again[kernel])
+    assert not first[kernel].equal(other[kernel])

@@ -18,6 +18,7 @@ from uqrecon.errors import InputError, reading
 from uqrecon.model.checkpoint import read_torch
 from uqrecon.model.layers import reduced_precision
 from uqrecon.pipeline.settings import Checked
+from uqrecon.seeds import seed_of
 
 RECORD_KEY = "uqrecon_task"
 
@@ -79,6 +80,7 @@ class Task(ABC):
         self.export.refuse_leaks({entry.patient for entry in self.training})
         self.labels = self.stored[0].labels if self.stored else self.find_labels(labelled)
         self.scaling: ChannelScaling
+        torch.manual_seed(seed_of((settings.seed, "task weights")))  # the config builds its MONAI network next
 
     def read_checkpoint(self, path: Path) -> tuple[TaskRecord, dict[str, Tensor]]:
         weights = read_torch(path)

@@ -16,7 +16,7 @@ from uqrecon.errors import InputError
 from uqrecon.files import remove, write_json, write_torch
 from uqrecon.model.checkpoint import read_torch
 from uqrecon.pipeline.folder import claim
-from uqrecon.seeds import numpy_rng, seed_of
+from uqrecon.seeds import numpy_rng
 
 log = logging.getLogger(__name__)
 SAVE_SECONDS = 60
@@ -64,11 +64,6 @@ class TaskTrainer(Engine):
             self.load_state_dict({"iteration": start, "epoch_length": self.steps, "max_epochs": 1})
             self.network.train()
             self.run(range(start, self.steps))
-
-
-def seed_weights(seed: Any) -> None:
-    """An `initialize` item, since MONAI's networks draw their first weights from torch's global generator."""
-    torch.manual_seed(seed_of((seed, "task weights")))
 
 
 def identity(task: Task, network: nn.Module, **more: Any) -> dict[str, Any]:
