@@ -2,7 +2,7 @@
 
 python scripts/benchmark.py [--ct CHECKPOINT] [--mri CHECKPOINT] [--only sampling radon ...]
 
-The inputs are generated phantoms, and a missing checkpoint is trained for a few steps: speed depends on neither.
+The inputs are generated phantoms, and the models are the shipped ones unless checkpoints are given.
 """
 
 import argparse
@@ -30,10 +30,12 @@ import uqrecon
 from uqrecon.data.grid import LPS
 from uqrecon.engines import distributed
 from uqrecon.modalities.phantoms import brain_phantom, chest_phantom
+from uqrecon.model.network import PRESETS
 from uqrecon.physics.coils import coil_maps
 from uqrecon.physics.fourier import centred_fft
 from uqrecon.physics.geometry import Geometry
 from uqrecon.physics.radon import Radon
+from uqrecon.pipeline.job import shipped_checkpoint
 from uqrecon.pipeline.running import load_config
 from uqrecon.resources import CONFIGS
 
@@ -66,13 +68,9 @@ def process(*arguments: Any) -> tuple[float, float]:
 
 
 class Benchmark:
-    def __init__(self, checkpoints: dict[str, Path | None], scratch: Path) -> None:
+    def __init__(self, checkpoints: dict[str, Path], scratch: Path) -> None:
         self.scratch, self.names = scratch, count()
-        brief: dict[str, Any] = {"steps": 30, "phantoms": 26, "vary_acquisition": False, "evaluate": False}
-        self.checkpoints = {
-            modality: path or uqrecon.train(modality=modality, output_dir=self.fresh(), **brief)
-            for modality, path in checkpoints.items()
-        }
+        self.checkpoints = checkpoints
         self.device = distributed.start("auto")
 
     def fresh(self) -> Path:
@@ -188,21 +186,20 @@ class Benchmark:
         each = seconds(partial(self.api, path, "mri", report=False), 1) / 4
         print(f"640×368 k-space, 15 coils, fast: {each:.2f} s a slice, {self.cli(path, modality='mri')[1]:.2f} GB")
 
+    def cost(self, name: str, path: Path, *flags: Any) -> None:
+        print("{}: {:.1f} s, {:.2f} GB".format(name, *self.cli(path, *flags)))
+
     def views(self) -> None:
         for geometry in ("parallel", "fan"):
-            print(
-                f"720 {geometry} views at 512×512: {{:.0f}} s, {{:.2f}} GB".format(
-                    *self.cli(self.volume(512, 1), "--views", 720, "--geometry", geometry)
-                )
-            )
+            self.cost(f"720 {geometry} views at 512×512", self.volume(512, 1), "--views", 720, "--geometry", geometry)
 
     def memory(self) -> None:
-        for slices, preset in ((4, "fast"), (4, "paper"), (60, "fast"), (600, "fast")):
-            print(
-                f"{slices} slices of 512×512, {preset}: {{:.0f}} s, {{:.2f}} GB".format(
-                    *self.cli(self.volume(512, slices), "--preset", preset)
-                )
-            )
+        """In the number of samples, and then, with few samples, in the number of slices."""
+        for preset in PRESETS:
+            self.cost(f"3 slices of 512×512, {preset}", self.volume(512, 3), "--preset", preset)
+        few = "--weight_sets", 1, "--trajectories", 2
+        for slices in (60, 600):
+            self.cost(f"{slices} slices of 512×512, 1 × 2 samples", self.volume(512, slices), *few)
 
     def copies(self, scans: int, size: int, slices: int) -> Path:
         (folder := self.fresh()).mkdir()
@@ -212,7 +209,7 @@ class Benchmark:
 
     def scans(self) -> None:
         for scans in (30, 300):
-            print(f"{scans} scans of 64×64×2: {{:.1f}} s, {{:.2f}} GB".format(*self.cli(self.copies(scans, 64, 2))))
+            self.cost(f"{scans} scans of 64×64×2", self.copies(scans, 64, 2))
 
     def index(self) -> None:
         """As many files as LUNA16 and fastMRI brain have."""
@@ -232,8 +229,8 @@ class Benchmark:
 def main() -> None:
     rows = ["sampling", "precision", "radon", "waiting", "interfaces", "kspace", "views", "memory", "scans", "index"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ct", type=Path)
-    parser.add_argument("--mri", type=Path)
+    parser.add_argument("--ct", type=Path, default=shipped_checkpoint("ct", None))
+    parser.add_argument("--mri", type=Path, default=shipped_checkpoint("mri", None))
     parser.add_argument("--only", nargs="+", choices=rows, default=rows)
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
