@@ -26,7 +26,7 @@ from uqrecon.physics.solvers import total_variation
 from uqrecon.seeds import numpy_rng
 from uqrecon.uncertainty.scores import psnr
 
-TV_WEIGHTS = (1e-4, 3e-4, 1e-3, 3e-3)
+TV_WEIGHTS = (1e-3, 2e-3, 3e-3, 6e-3, 1e-2)
 REFERENCE = Reference(LOWEST, SPAN, body_above=-500)
 
 
