@@ -64,7 +64,12 @@ class Plan:
         self.dataset = replace(job.dataset, cases=[case for case in job.dataset.cases if case in kept])
         if not self.dataset.split("test"):
             raise InputError(f"{job.settings.dataset_dir}: has no test patients")
-        resolved = {"dataset_dir": self.split, "annotations": job.dataset.annotations, "cache_dir": job.cache.folder}
+        resolved: dict[str, Any] = {
+            "dataset_dir": self.split,
+            "annotations": job.dataset.annotations,
+            "cache_dir": job.cache.folder,
+        }
+        resolved["hyperdm_steps"] = job.steps("hyperdm")
         self.shared = {
             key: value for key, value in shared.items() if key not in ("output_dir", "checkpoint")
         } | resolved

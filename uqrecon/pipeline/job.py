@@ -23,6 +23,7 @@ from uqrecon.uncertainty.conformal import patients_needed
 
 log = logging.getLogger(__name__)
 LEVEL, SAMPLER_STEPS = 0.9, 4
+SCAN_STEPS, PHANTOM_STEPS = 1700, 600  # of the first phase; phantoms are learned sooner
 
 
 def shipped_checkpoint(modality: str, model: str | None, bundle_root: Path | None = None) -> Path:
@@ -141,7 +142,8 @@ class Job:
 
     def steps(self, phase: str) -> int:
         settings = self.settings
-        return settings.steps or (settings.hyperdm_steps if phase == "hyperdm" else settings.reduction_steps)
+        first = settings.hyperdm_steps or (PHANTOM_STEPS if self.on_phantoms else SCAN_STEPS)
+        return settings.steps or (first if phase == "hyperdm" else settings.reduction_steps)
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide a result. An output folder holds results of one such set."""

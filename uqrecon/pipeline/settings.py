@@ -78,7 +78,7 @@ class Settings(Checked):
     report: bool = True
 
     steps: int | None = Field(None, ge=1, le=10**8)
-    hyperdm_steps: int = Field(1, ge=1, le=10**8)
+    hyperdm_steps: int | None = Field(None, ge=1, le=10**8)
     reduction_steps: int = Field(1, ge=1, le=10**8)
     evaluate: bool = True
     batch_size: int = Field(1, ge=1, le=1024)
