@@ -9,6 +9,7 @@ image is reconstructed at half the size.
 import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import astra
 import numpy as np
@@ -33,13 +34,17 @@ REFERENCE = Reference(LOWEST, SPAN, body_above=-500)
 def write_sinogram(case: Case, path: Path, views: int, photons: float) -> np.ndarray:
     """Returns the truth, on the coarser grid."""
     scan = open_scan(case)
-    image, pixel = scan.load()["image"][scan.slices // 2].clip(LOWEST, HIGHEST), scan.grid.pixel_spacing
+    image, pixel = scan.load(truth=True)["image"][scan.slices // 2].clip(LOWEST, HIGHEST), scan.grid.pixel_spacing
     angles, cells = np.arange(views) * 2 * np.pi / views, 2 * round(0.72 * len(image))
     beam = astra.create_proj_geom("parallel", 1, cells, angles)
     projector = astra.OpTomo(astra.create_projector("strip", beam, astra.create_vol_geom(*image.shape)))
     rays = projector.FP((1 + image / 1000).astype(np.float32)).reshape(views, -1, 2).mean(-1) * MU_WATER * pixel
     counts = numpy_rng(case.name).poisson(photons * np.exp(-rays)).clip(1)
-    geometry = {"detector_spacing": 2 * pixel, "pixel_spacing": 2 * pixel, "image_size": len(image) // 2}
+    geometry: dict[str, Any] = {
+        "detector_spacing": 2 * pixel,
+        "pixel_spacing": 2 * pixel,
+        "image_size": len(image) // 2,
+    }
     np.savez(path, sinogram=-np.log(counts / photons)[None], angles=angles, **geometry)
     return np.asarray(skimage.transform.downscale_local_mean(image, 2))
 

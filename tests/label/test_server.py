@@ -148,7 +148,7 @@ def test_labels_on_reconstructions_train_a_segmenter_that_the_server_then_offers
         dataset_dir=studies / "labelling",
         output_dir=tmp_path / "task",
         setting=3,
-        steps=80,
+        steps=300,
         batch_size=4,
     )
     main(["reconstruct", str(studies / "other.nii"), "-o", str(tmp_path / "output")])
