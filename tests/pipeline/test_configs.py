@@ -19,7 +19,8 @@ def test_what_the_configs_share_has_not_drifted():
         assert {key: config[key] for key in hyperdm.keys() - own} == {key: hyperdm[key] for key in hyperdm.keys() - own}
         assert config["base_trainer"] == hyperdm["trainer"]
     for name, config in CONFIGS.items():
-        shared = config.keys() & hyperdm.keys() - own - {"load", "measure", "network_def", "probes"}
+        shared = config.keys() & hyperdm.keys() - own - {"load", "measure", "network_def"}
+        shared -= {"probes"} if name == "inference" else set()
         assert {key: config[key] for key in shared} == {key: hyperdm[key] for key in shared}, name
         assert config["network_def"] | {"denoiser": None} == hyperdm["network_def"] | {"denoiser": None}
         for key, value in config.items():

@@ -64,12 +64,12 @@ class Plan:
         self.dataset = replace(job.dataset, cases=[case for case in job.dataset.cases if case in kept])
         if not self.dataset.split("test"):
             raise InputError(f"{job.settings.dataset_dir}: has no test patients")
-        resolved: dict[str, Any] = {
+        resolved = {
             "dataset_dir": self.split,
             "annotations": job.dataset.annotations,
             "cache_dir": job.cache.folder,
+            "hyperdm_steps": job.steps("hyperdm"),  # the runs see only the split, not that it lists phantoms
         }
-        resolved["hyperdm_steps"] = job.steps("hyperdm")
         self.shared = {
             key: value for key, value in shared.items() if key not in ("output_dir", "checkpoint")
         } | resolved
