@@ -6,45 +6,11 @@ import numpy as np
 import pytest
 from monai.transforms import Compose, LoadImaged
 
-from tests.support import LPS, SMALL_NETWORK, read_json, save, voxels_of, weights_of
+from tests.downstream.exports import SMALL_RESNET, SMALL_UNET, export
+from tests.support import SMALL_NETWORK, read_json, voxels_of, weights_of
 from uqrecon import InputError
 from uqrecon.downstream.channels import StackUncertaintyd
 from uqrecon.pipeline.running import run_config
-
-SMALL_UNET = {"network_def#channels": [8, 16], "network_def#strides": [2], "size": 32, "batch_size": 8}
-SMALL_RESNET = {"network_def#widen_factor": 0.125}
-
-
-def export(folder, slices, positive, patients):
-    """Noise with a square lesion in a few slices. It is bright in the truth and in AU, and invisible in the recon."""
-    rng, lists = np.random.default_rng(0), {"training": [], "test": []}
-    for number in range(patients):
-        mask = np.zeros((40, 36, slices), dtype=np.uint8)
-        chosen = rng.choice(slices, positive * (number != patients - 1), replace=False)
-        for index in chosen:
-            left, top = rng.integers(4, 22, 2)
-            mask[left : left + 10, top : top + 10, index] = 1
-        noise = rng.normal(size=mask.shape).astype(np.float32)
-        maps = {
-            "recon": noise,
-            "truth": noise + 6 * mask,
-            "au": 1e-11 * np.exp(noise + 6 * mask),
-            "eu": 0 * noise,
-            "label": mask,
-        }
-        entry = {
-            kind: save(folder / f"{number}_{kind}.nii", values, LPS * [1, 1, -5, 1]).name
-            for kind, values in maps.items()
-        }
-        entry |= {
-            "case": str(number),
-            "patient": str(number),
-            "classes": [],
-            "slice_classes": [[int(i), "lesion"] for i in chosen],
-        }
-        lists["training" if number < patients - 3 else "test"].append(entry)
-    (folder / "datalist.json").write_text(json.dumps({"modality": {"0": "CT"}, "model": {"denoiser": "split"}} | lists))
-    return folder
 
 
 def test_segmentation_learns_from_under_two_percent_of_slices_and_each_setting_sees_its_own_inputs(tmp_path):
@@ -53,13 +19,8 @@ def test_segmentation_learns_from_under_two_percent_of_slices_and_each_setting_s
     third = run_config("train_segmentation", output_dir=tmp_path / "3", setting=3, **common)
     assert min(first["scores"]["dice"]["mean"], third["scores"]["dice"]["mean"]) > 0.8
     assert (third["patients"], third["lesion_free_patients"]) == (2, 1)
-    network = {key: value for key, value in SMALL_UNET.items() if "#" in key}
     applied = run_config(
-        "segment",
-        dataset_dir=tmp_path / "in",
-        checkpoint=tmp_path / "1/model.pt",
-        output_dir=tmp_path / "new",
-        **network,
+        "segment", dataset_dir=tmp_path / "in", checkpoint=tmp_path / "1/model.pt", output_dir=tmp_path / "new"
     )
     assert applied["scores"]["dice"]["mean"] < 0.1
 
@@ -72,10 +33,6 @@ def test_segmentation_learns_from_under_two_percent_of_slices_and_each_setting_s
     image = transform({kind: tmp_path / f"in/4_{kind}.nii" for kind in ("recon", "au", "eu")})["image"]
     assert image.shape == (3, 40, 36, 60)
     assert image[1].std().item() == pytest.approx(1, abs=0.2)
-    with pytest.raises(InputError, match="doesn't fit network_def"):
-        run_config(
-            "segment", dataset_dir=tmp_path / "in", checkpoint=tmp_path / "1/model.pt", output_dir=tmp_path / "bad"
-        )
 
 
 def test_classification_finds_the_labelled_slices(tmp_path):
@@ -90,13 +47,7 @@ def test_classification_finds_the_labelled_slices(tmp_path):
         **SMALL_RESNET,
     )
     assert result["scores"]["macro_auc"]["mean"] > 0.95
-    run_config(
-        "classify",
-        dataset_dir=data,
-        checkpoint=tmp_path / "out/model.pt",
-        output_dir=tmp_path / "again",
-        **SMALL_RESNET,
-    )
+    run_config("classify", dataset_dir=data, checkpoint=tmp_path / "out/model.pt", output_dir=tmp_path / "again")
     rows = [row for row in csv.DictReader((tmp_path / "again/predictions.csv").open()) if row["case"] == "5"]
     likeliest = max(rows, key=lambda row: float(row["p(lesion)"]))
     assert voxels_of(data / "5_label.nii")[..., int(likeliest["slice"])].any()

@@ -17,6 +17,7 @@ from uqrecon.errors import InputError
 from uqrecon.seeds import numpy_rng
 
 POSITIVE_SHARE = 0.6
+ZOOM, GAIN = 0.2, 0.15  # ranges of augmentation: in log size, and in log contrast and standard deviations
 
 
 class Segmentation(Task):
@@ -45,14 +46,23 @@ class Segmentation(Task):
             entry = self.training[rng.integers(len(self.training))]
             index = int(rng.integers(self.export.grid(entry).stack_shape[0]))
         mask = np.array(self.export.stack(entry, "label")[index])
-        room = np.maximum(np.array(mask.shape) - self.size, 0)
-        corner = rng.choice(np.argwhere(mask)) - rng.integers(self.size, size=2) if positive else rng.integers(room + 1)
+        side = round(self.size * np.exp(rng.uniform(-ZOOM, ZOOM)))
+        room = np.maximum(np.array(mask.shape) - side, 0)
+        corner = rng.choice(np.argwhere(mask)) - rng.integers(side, size=2) if positive else rng.integers(room + 1)
         top, left = np.clip(corner, 0, room)
         both = torch.cat([self.image(entry, self.training_inputs, index), torch.from_numpy(mask)[None]])
-        both = both[:, top : top + self.size, left : left + self.size]
-        both = F.pad(both, (0, self.size - both.shape[2], 0, self.size - both.shape[1]))
+        both = both[:, top : top + side, left : left + side]
+        both = F.pad(both, (0, side - both.shape[2], 0, side - both.shape[1]))
+        both = F.interpolate(both[None], (self.size,) * 2, mode="bilinear")[0]
+        both[0] = both[0] * np.exp(rng.uniform(-GAIN, GAIN)) + rng.uniform(-GAIN, GAIN)
         both = (both.flip(1) if rng.random() < 0.5 else both).rot90(int(rng.integers(4)), (1, 2))
         return both[:-1], both[-1:]
+
+    def logits(self, network: nn.Module, images: Tensor) -> Tensor:
+        """Padded, so that a U-Net can halve any size five times."""
+        height, width = images.shape[2:]
+        padded = F.pad(images, (0, -width % 32, 0, -height % 32), mode="replicate")
+        return super().logits(network, padded)[..., :height, :width]
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         return self.criterion(logits, targets)
@@ -73,9 +83,7 @@ class Segmentation(Task):
             for index, mask in enumerate(found):
                 window = self.window(entry, index, mask.shape)
                 image = self.image(entry, self.inputs, index)[(slice(None), *window)]
-                height, width = image.shape[1:]
-                logits = self.logits(network, F.pad(image[None], (0, -width % 32, 0, -height % 32), mode="replicate"))
-                mask[window] = (logits[0, 0, :height, :width] > 0).cpu().numpy()
+                mask[window] = (self.logits(network, image[None])[0, 0] > 0).cpu().numpy()
                 if entry.label is not None:
                     true = self.export.stack(entry, "label")[index][window]
                     voxels[entry.patient] += [(mask[window] & true).sum(), mask.sum(), true.sum()]

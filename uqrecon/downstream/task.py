@@ -7,14 +7,15 @@ from typing import Any, Literal
 import ignite.distributed as idist
 import numpy as np
 import torch
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 
 from uqrecon.data.cache import SliceCache
 from uqrecon.downstream.channels import ChannelScaling
 from uqrecon.downstream.export import Entry, Export
+from uqrecon.downstream.networks import NetworkDefinition
 from uqrecon.engines import distributed
-from uqrecon.errors import InputError, reading
+from uqrecon.errors import InputError, describe, reading
 from uqrecon.model.checkpoint import read_torch
 from uqrecon.model.layers import reduced_precision
 from uqrecon.pipeline.settings import Checked
@@ -41,14 +42,15 @@ class TaskSettings(Checked):
 
 
 class TaskRecord(BaseModel):
-    """What a task's `model.pt` holds beside its weights."""
+    """What a task's `model.pt` holds beside its weights. Version 1 has no `network`."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     task: str
     setting: int
     size: int
     labels: list[str]
     scaling: ChannelScaling
+    network: NetworkDefinition | None = None
 
 
 class Task(ABC):
@@ -87,14 +89,22 @@ class Task(ABC):
         with reading(path):
             if RECORD_KEY not in weights or weights[RECORD_KEY]["task"] != self.name:
                 raise InputError(f"isn't a {self.name} model")
-            record = TaskRecord(**weights.pop(RECORD_KEY))
+            try:
+                record = TaskRecord(**weights.pop(RECORD_KEY))
+            except ValidationError as error:
+                raise InputError(f"is damaged, or from a later release ({describe(error)})") from error
             if record.scaling.relative != self.export.relative:
                 raise InputError("was trained on the other modality")
         return record, weights
 
-    def record(self) -> TaskRecord:
+    def record(self, network: NetworkDefinition | None) -> TaskRecord:
         return TaskRecord(
-            task=self.name, setting=self.setting, size=self.size, labels=self.labels, scaling=self.scaling
+            task=self.name,
+            setting=self.setting,
+            size=self.size,
+            labels=self.labels,
+            scaling=self.scaling,
+            network=network,
         )
 
     def image(self, entry: Entry, kinds: tuple[str, ...], index: int) -> Tensor:

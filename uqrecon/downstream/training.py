@@ -9,8 +9,10 @@ import torch
 from ignite.engine import Engine, Events
 from torch import nn
 
+from uqrecon.downstream.networks import NetworkDef, NetworkDefinition, build
 from uqrecon.downstream.task import RECORD_KEY, Task
 from uqrecon.engines.handlers import ProgressHandler
+from uqrecon.engines.muon import Muon, is_kernel
 from uqrecon.engines.trainer import schedule
 from uqrecon.errors import InputError
 from uqrecon.files import remove, write_json, write_torch
@@ -20,15 +22,21 @@ from uqrecon.seeds import numpy_rng
 
 log = logging.getLogger(__name__)
 SAVE_SECONDS = 60
+MUON_WIDTH = 128  # orthogonalising wider kernels would cost a CPU several times the rest of a step
 
 
 class TaskTrainer(Engine):
-    """AdamW on batches that are a function of the seed and the step, so that a killed run can go on."""
+    """Muon for kernels and AdamW for the rest. A batch depends on the seed and step alone, so a run can resume."""
 
     def __init__(self, task: Task, network: nn.Module, learning_rate: float, weight_decay: float) -> None:
         super().__init__(lambda engine, step: self.step(step))
         self.task, self.network, self.name, self.learning_rate = task, network, task.name, learning_rate
-        self.optimiser = torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)
+        kernels = [p for p in network.parameters() if is_kernel(p) and len(p) <= MUON_WIDTH]
+        others = [p for p in network.parameters() if not any(p is kernel for kernel in kernels)]
+        self.optimisers = [
+            torch.optim.AdamW(others, weight_decay=weight_decay, fused=True),
+            Muon([{"params": kernels}], learning_rate),
+        ]
         self.steps, self.path, self.saved = (
             task.settings.steps or 0,
             task.settings.output_dir / "resume" / "task.pt",
@@ -44,22 +52,25 @@ class TaskTrainer(Engine):
         if not loss.isfinite():
             raise InputError(f"the {self.name} loss stopped being finite at step {step + 1}; try a lower learning rate")
         loss.backward()
-        self.optimiser.param_groups[0]["lr"] = self.learning_rate * schedule(step, self.steps)
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = self.learning_rate * schedule(step, self.steps)
+            optimiser.step()
+            optimiser.zero_grad()
         return loss.item()
 
     def save(self) -> None:
         if time.monotonic() - self.saved > SAVE_SECONDS:
-            write_torch(self.path, [self.state.iteration, self.network.state_dict(), self.optimiser.state_dict()])
+            states = [optimiser.state_dict() for optimiser in self.optimisers]
+            write_torch(self.path, [self.state.iteration, self.network.state_dict(), *states])
             self.saved = time.monotonic()
 
     def fit(self) -> None:
         start, self.saved = 0, time.monotonic()
         if self.path.exists():
-            start, weights, state = read_torch(self.path)
+            start, weights, *states = read_torch(self.path)
             self.network.load_state_dict(weights)
-            self.optimiser.load_state_dict(state)
+            for optimiser, state in zip(self.optimisers, states, strict=True):
+                optimiser.load_state_dict(state)
         if start < self.steps:
             self.load_state_dict({"iteration": start, "epoch_length": self.steps, "max_epochs": 1})
             self.network.train()
@@ -114,10 +125,11 @@ def predict_and_score(task: Task, network: nn.Module) -> dict[str, Any]:
     return result
 
 
-def train_task(task: Task, network: nn.Module, learning_rate: float, weight_decay: float) -> dict[str, Any]:
+def train_task(task: Task, network: NetworkDef, learning_rate: float, weight_decay: float) -> dict[str, Any]:
     """Train, unless this folder's model is already finished, and then score the test patients."""
-    folder, network = task.settings.output_dir, network.to(task.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    with claim(folder, identity(task, network, rates=[learning_rate, weight_decay])):
+    folder, definition, network = task.settings.output_dir, NetworkDefinition.of(network), build(network)
+    network.to(task.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    with claim(folder, identity(task, network, rates=[learning_rate, weight_decay], optimiser="Muon")):
         if (folder / "model.pt").exists():
             task.stored = task.read_checkpoint(folder / "model.pt")
             use_weights(task, network)
@@ -125,13 +137,16 @@ def train_task(task: Task, network: nn.Module, learning_rate: float, weight_deca
             task.scaling = task.export.fit_scaling(task.training, task.training_inputs)
             write_json(folder / "channels.json", task.scaling.model_dump())
             TaskTrainer(task, network, learning_rate, weight_decay).fit()
-            write_torch(folder / "model.pt", network.state_dict() | {RECORD_KEY: task.record().model_dump()})
+            write_torch(folder / "model.pt", network.state_dict() | {RECORD_KEY: task.record(definition).model_dump()})
             remove(folder / "resume")
         return predict_and_score(task, network)
 
 
-def run_task(task: Task, network: nn.Module) -> dict[str, Any]:
-    """Run a trained model on another export."""
+def run_task(task: Task, network: NetworkDef) -> dict[str, Any]:
+    """Run a trained model on another export. `network` serves only a checkpoint that doesn't hold its own."""
+    assert task.stored is not None
+    stored = task.stored[0].network
+    network = stored.build() if stored else build(network)
     use_weights(task, network)
     with claim(task.settings.output_dir, identity(task, network)):
         return predict_and_score(task, network.to(task.device))

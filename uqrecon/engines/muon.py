@@ -1,10 +1,10 @@
 """Muon (Jordan et al., 2024) for convolution kernels."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import ParamsT
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -18,13 +18,18 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
+def is_kernel(parameter: Tensor) -> bool:
+    """A convolution kernel with enough rows and columns to be worth orthogonalising."""
+    return parameter.ndim == 4 and min(len(parameter), parameter[0].numel()) >= 16
+
+
 class Muon(torch.optim.Optimizer):
     """Steps along orthogonalised momentum, scaled so that `lr` means what it does for Adam.
 
     torch's own takes matrices only, one at a time, which costs a fifth of a step with kernels this small.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float = 0.8) -> None:
+    def __init__(self, parameters: ParamsT, lr: float, momentum: float = 0.8) -> None:
         super().__init__(parameters, {"lr": lr, "momentum": momentum})
 
     @torch.no_grad()

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt, v
 from torch import nn
 
 from uqrecon.data.transforms import Batch
-from uqrecon.engines.muon import Muon
+from uqrecon.engines.muon import Muon, is_kernel
 from uqrecon.engines.objectives import Objective
 from uqrecon.engines.training_data import TrainingSlices
 from uqrecon.errors import InputError
@@ -67,7 +67,7 @@ class Trainer(Engine):
         network.denoiser.requires_grad_(not self.freeze_base)
         network.hypernetwork.log_spread.requires_grad_(self.objective.learns_spread)
         trained = [p for p in network.parameters() if p.requires_grad]
-        kernels = [p for p in trained if p.ndim == 4 and min(len(p), p[0].numel()) >= 16]
+        kernels = [p for p in trained if is_kernel(p)]
         scales = [p for p in trained if p.ndim == 0]
         others = [p for p in trained if not any(p is q for q in kernels + scales)]
         # A short memory lets the scales keep their pace while their gradients shrink with them.
