@@ -10,8 +10,9 @@ from uqrecon.downstream.plan import Plan, Variant
 from uqrecon.engines.reconstructor import Reconstructor
 from uqrecon.modalities.transforms import Measured
 from uqrecon.model.checkpoint import build_network
+from uqrecon.pipeline.calibrate import SLICES
 
-STEP_COSTS = {"hyperdm": 1.2, "audiff": 5.0, "eudiff": 2.2}  # a training step, in `fast` slices
+STEP_COSTS = {"hyperdm": 1.2, "audiff": 5.0, "eudiff": 2.2}  # a training step, in `fast` slices or plain trajectories
 TASK_COST = 4e7  # a task network's training, in pixels of `fast` slices
 
 
@@ -49,13 +50,16 @@ def estimate(plan: Plan, load: LoadSliced, variants: list[Variant], exports: int
         list(reconstructor.slices(reader, [0], job.acquisition, job.sampling.at_most_fast() if fast else None))
         return time.perf_counter() - began
 
-    _, unit, one_slice = seconds(True), seconds(True), seconds(False)
-    if not network.denoiser.predicts_mean:  # its slice is M·N·steps evaluations, and its training step about five
-        unit *= 5 / (32 * job.sampling.steps)
+    _, fast_slice, one_slice = seconds(True), seconds(True), seconds(False)
+    fast = job.sampling.at_most_fast()
+    # The split denoiser's samples are nearly free, while the plain one pays for each in full.
+    unit = fast_slice if network.denoiser.predicts_mean else fast_slice / (fast.weight_sets * fast.trajectories)
     slices = {str(row["split"]): -(-int(str(row["slices"])) // settings.slice_stride) for row in data_table(plan, load)}
     pixels, total = reader.grid.stack_shape[1] * reader.grid.stack_shape[2], sum(slices.values())
     trained = [variant for variant in variants if variant.weight is not None or not job.checkpoint]
     steps = sum(job.steps(v.model) * STEP_COSTS["hyperdm" if v.name == "audiff_0" else v.model] for v in trained)
     written = exports * total + (len(variants) - exports) * slices["test"]
-    time_taken = unit * (steps * settings.batch_size + tasks * TASK_COST / pixels) + one_slice * written
+    calibration = sum(min(load.scan(case).slices, SLICES) for case in plan.dataset.split("calibration"))
+    training = unit * (steps * settings.batch_size + tasks * TASK_COST / pixels)
+    time_taken = training + fast_slice * calibration * len(job.acquisitions) * len(trained) + one_slice * written
     return Estimate(time_taken / 60, 4 * pixels * (5 * written + 4 * total) / 1e9)
