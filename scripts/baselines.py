@@ -18,7 +18,7 @@ from monai.networks.nets import BasicUNet
 from torch import Tensor
 
 from uqrecon.cli import setting
-from uqrecon.engines.muon import Muon
+from uqrecon.engines.muon import Muon, is_kernel
 from uqrecon.engines.scoring import spread_out
 from uqrecon.engines.trainer import WARM_UP
 from uqrecon.model.layers import reduced_precision
@@ -94,7 +94,7 @@ class Bench:
                 correction = unet(8 * (direct - 0.2))
             return direct + 0.03 * correction.float()
 
-        kernels = [p for p in unet.parameters() if p.ndim == 4 and min(len(p), p[0].numel()) >= 16]
+        kernels = [p for p in unet.parameters() if is_kernel(p)]
         others = [p for p in unet.parameters() if not any(p is kernel for kernel in kernels)]
         optimisers = {torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0): 0.003, Muon(kernels, 0): 0.007}
         began, step = time.monotonic(), 0

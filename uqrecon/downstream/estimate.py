@@ -10,6 +10,7 @@ from uqrecon.downstream.plan import Plan, Variant
 from uqrecon.engines.reconstructor import Reconstructor
 from uqrecon.modalities.transforms import Measured
 from uqrecon.model.checkpoint import build_network
+from uqrecon.model.network import Sampling
 from uqrecon.pipeline.calibrate import SLICES
 
 STEP_COSTS = {"hyperdm": 1.2, "audiff": 5.0, "eudiff": 2.2}  # a training step, in `fast` slices or plain trajectories
@@ -45,13 +46,13 @@ def estimate(plan: Plan, load: LoadSliced, variants: list[Variant], exports: int
     )
     reader = reconstructor.open(plan.dataset.split("test")[0])
 
-    def seconds(fast: bool) -> float:
+    def seconds(sampling: Sampling) -> float:
         began = time.perf_counter()
-        list(reconstructor.slices(reader, [0], job.acquisition, job.sampling.at_most_fast() if fast else None))
+        list(reconstructor.slices(reader, [0], job.acquisition, sampling))
         return time.perf_counter() - began
 
-    _, fast_slice, one_slice = seconds(True), seconds(True), seconds(False)
     fast = job.sampling.at_most_fast()
+    _, fast_slice, one_slice = seconds(fast), seconds(fast), seconds(job.sampling)
     # The split denoiser's samples are nearly free, while the plain one pays for each in full.
     unit = fast_slice if network.denoiser.predicts_mean else fast_slice / (fast.weight_sets * fast.trajectories)
     slices = {str(row["split"]): -(-int(str(row["slices"])) // settings.slice_stride) for row in data_table(plan, load)}
