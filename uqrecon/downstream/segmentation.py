@@ -14,6 +14,7 @@ from uqrecon.downstream.export import Entry
 from uqrecon.downstream.scores import segmentation_scores
 from uqrecon.downstream.task import Task
 from uqrecon.errors import InputError
+from uqrecon.model.layers import pad
 from uqrecon.seeds import numpy_rng
 
 POSITIVE_SHARE = 0.6
@@ -61,8 +62,7 @@ class Segmentation(Task):
     def logits(self, network: nn.Module, images: Tensor) -> Tensor:
         """Padded, so that a U-Net can halve any size five times."""
         height, width = images.shape[2:]
-        padded = F.pad(images, (0, -width % 32, 0, -height % 32), mode="replicate")
-        return super().logits(network, padded)[..., :height, :width]
+        return super().logits(network, pad(images, 32))[..., :height, :width]
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         return self.criterion(logits, targets)

@@ -22,9 +22,9 @@ def reduced_precision(device: torch.device, allowed: bool) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=allowed and has_bfloat16(device))
 
 
-def pad(images: Tensor) -> Tensor:
+def pad(images: Tensor, multiple: int = MULTIPLE) -> Tensor:
     """Pad the bottom and right to a size that every level of the networks divides."""
-    below, right = -images.shape[-2] % MULTIPLE, -images.shape[-1] % MULTIPLE
+    below, right = -images.shape[-2] % multiple, -images.shape[-1] % multiple
     return F.pad(images, (0, right, 0, below), mode="replicate") if below or right else images
 
 
