@@ -18,14 +18,14 @@ from monai.networks.nets import BasicUNet
 from torch import Tensor
 
 from uqrecon.cli import setting
-from uqrecon.engines.muon import Muon, is_kernel
-from uqrecon.engines.scoring import spread_out
-from uqrecon.engines.trainer import WARM_UP
+from uqrecon.inference.scoring import spread_out
 from uqrecon.model.layers import reduced_precision
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.physics.measurement import Measurement
 from uqrecon.physics.solvers import total_variation
 from uqrecon.pipeline.running import load_config
+from uqrecon.training.muon import Muon, is_kernel
+from uqrecon.training.trainer import WARM_UP
 from uqrecon.uncertainty.scores import psnr
 from uqrecon.uncertainty.tally import Tally
 

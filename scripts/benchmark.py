@@ -27,8 +27,8 @@ from ignite.engine import Events
 from monai.networks.nets import DiffusionModelUNet
 
 import uqrecon
+from uqrecon import ranks
 from uqrecon.data.grid import LPS
-from uqrecon.engines import distributed
 from uqrecon.modalities.phantoms import brain_phantom, chest_phantom
 from uqrecon.model.network import PRESETS
 from uqrecon.physics.coils import coil_maps
@@ -71,7 +71,7 @@ class Benchmark:
     def __init__(self, checkpoints: dict[str, Path], scratch: Path) -> None:
         self.scratch, self.names = scratch, count()
         self.checkpoints = checkpoints
-        self.device = distributed.start("auto")
+        self.device = ranks.start("auto")
 
     def fresh(self) -> Path:
         return self.scratch / f"out{next(self.names)}"

@@ -19,7 +19,7 @@ import uqrecon
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import find_dataset
 from uqrecon.data.readers import open_scan
-from uqrecon.data.sinograms import MU_WATER
+from uqrecon.data.sinogram import MU_WATER
 from uqrecon.data.transforms import LoadSliced
 from uqrecon.modalities.base import Reference
 from uqrecon.modalities.ct import CT, HIGHEST, LOWEST, SPAN

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.ndimage
 
 from uqrecon.downstream.scores import area_under_roc
-from uqrecon.engines.reconstructor import in_real_units
-from uqrecon.engines.sampling import reconstruct
-from uqrecon.engines.scoring import spread_out
+from uqrecon.inference.reconstructor import in_real_units
+from uqrecon.inference.sampling import reconstruct
+from uqrecon.inference.scoring import spread_out
 from uqrecon.modalities.lesions import Nodule, disc
 from uqrecon.pipeline.running import load_config
 from uqrecon.seeds import numpy_rng

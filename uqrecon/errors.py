@@ -13,16 +13,18 @@ class InputError(ValueError):
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | None) -> Iterator[None]:
     """Put the file's name before any complaint about it."""
     try:
         yield
     except InputError as error:
-        raise InputError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from error
+        if path is None or str(error).startswith(str(path)):
+            raise
+        raise InputError(f"{path}: {error}") from error
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | None) -> Iterator[None]:
     """Blame the file for whatever goes wrong while a format library reads it."""
     with naming(path):
         try:
@@ -30,7 +32,8 @@ def reading(path: Path) -> Iterator[None]:
         except InputError:
             raise
         except Exception as error:  # nibabel, SimpleITK, h5py and zlib share no narrower base class
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+            disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+            if path is None or disk_full:
                 raise
             cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
             raise InputError(f"can't be read; it may be truncated or damaged ({cause[:200]})") from error

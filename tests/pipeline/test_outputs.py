@@ -17,7 +17,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 import uqrecon
 from tests.support import LPS, TINY, brain, chest, read_json, run, save, voxels_of, write_series
 from uqrecon import InputError
-from uqrecon.report import page
+from uqrecon.outputs import page
 
 KINDS = ("recon", "au", "eu", "halfwidth")
 

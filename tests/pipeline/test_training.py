@@ -14,8 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import uqrecon
 from tests.support import SMALL_NETWORK, TINY, bundle_command, chest, read_json, run, save, weights_of
 from uqrecon import InputError
-from uqrecon.engines.objectives import HyperDMObjective
 from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.training.objectives import HyperDMObjective
 
 
 def scores_of(folder):
@@ -186,7 +186,7 @@ def test_later_phase_must_start_from_hyperdm(ct_run, tmp_path):
 
 RANKS = """
 import os, sys, torch, uqrecon
-from uqrecon.engines.trainer import Trainer
+from uqrecon.training.trainer import Trainer
 fit = Trainer.fit
 def fit_and_keep(self, snapshot=None):
     fit(self, snapshot)

@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from uqrecon.data.case import Case, stem_of
-from uqrecon.data.dicom import read_header
+from uqrecon.data.case import Case
+from uqrecon.data.formats import stem_of
+from uqrecon.data.readers.dicom import read_header
 from uqrecon.data.tables import find_header, read_lines, read_table, tidy
 from uqrecon.errors import InputError
 

@@ -3,23 +3,10 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-IMAGE_SUFFIXES = (".nii.gz", ".nii", ".mhd", ".mha", ".nrrd", ".nhdr")
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
-MEASUREMENT_SUFFIXES = (".npz", ".h5", ".hdf5")
-DICOM_SUFFIXES = (".dcm", ".ima")
-SUFFIXES = IMAGE_SUFFIXES + PICTURE_SUFFIXES + MEASUREMENT_SUFFIXES + DICOM_SUFFIXES
-
-
-def suffix_of(path: Path) -> str:
-    """The known extension, in lower case, or ''. Other dots are part of the name."""
-    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
-
-
-def stem_of(path: Path) -> str:
-    return path.name[: len(path.name) - len(suffix_of(path))]
+from uqrecon.data.formats import ReadOptions, suffix_of
 
 
 def voxel_file(path: Path) -> Path | None:
@@ -41,6 +28,7 @@ class Case:
         spheres: Nodules as (x, y, z, diameter), in LPS millimetres.
         classes: Labels that hold for every slice; None when the case was never reviewed.
         slice_classes: (slice, label) pairs.
+        part: Which of a file's scans this is, such as a contrast or an echo, if it holds several.
     """
 
     name: str
@@ -53,6 +41,8 @@ class Case:
     spheres: tuple[tuple[float, ...], ...] | None = None
     classes: tuple[str, ...] | None = None
     slice_classes: tuple[tuple[int, str], ...] = ()
+    options: ReadOptions = field(default_factory=ReadOptions)
+    part: str = ""
 
     def files(self) -> list[Path]:
         """Every file that holds part of the scan."""

@@ -11,8 +11,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat, TypeAdapter, ValidationError
 
 from uqrecon.data.case import Case
-from uqrecon.data.discovery import RUN_FILE, cases_at, name_cases
+from uqrecon.data.discovery import cases_at
+from uqrecon.data.formats import ReadOptions
+from uqrecon.data.naming import name_cases
 from uqrecon.errors import InputError, describe
+from uqrecon.ownership import is_output
 
 SPLITS = ("training", "validation", "calibration", "test")
 ALIASES = {"train": "training", "val": "validation", "valid": "validation", "testing": "test", "patient_id": "patient"}
@@ -64,7 +67,7 @@ def plain_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(zip(keys, (value for _, value in pairs), strict=True))
 
 
-def read_entry(raw: Any, folder: Path, split: str) -> list[Case]:
+def read_entry(raw: Any, folder: Path, split: str, options: ReadOptions) -> list[Case]:
     entry = Entry.model_validate({"image": raw} if isinstance(raw, str) else raw)
     image = folder / entry.image.replace("\\", "/")
     label = folder / entry.label.replace("\\", "/") if entry.label and isinstance(entry.label, str) else None
@@ -74,11 +77,11 @@ def read_entry(raw: Any, folder: Path, split: str) -> list[Case]:
     known = {"classes": classes, "slice_classes": entry.slice_classes, "patient": entry.patient or ""}
     return [
         replace(case, split=split, named=bool(entry.patient), label=label or case.label, **known)  # type: ignore[arg-type]
-        for case in cases_at(image)
+        for case in cases_at(image, options)
     ]
 
 
-def read_datalist(path: Path) -> Dataset:
+def read_datalist(path: Path, options: ReadOptions) -> Dataset:
     where = ""
     try:
         content = json.loads(path.read_bytes(), object_pairs_hook=plain_keys)
@@ -89,7 +92,7 @@ def read_datalist(path: Path) -> Dataset:
             where = f"'{split}': "
             for number, raw in enumerate(TypeAdapter(list).validate_python(content.get(split) or []), 1):
                 where = f"entry {number} of '{split}': "
-                cases += read_entry(raw, path.parent, split)
+                cases += read_entry(raw, path.parent, split, options)
         where = "intensity_range: "
         declared: Any = TypeAdapter(tuple[FiniteFloat, FiniteFloat] | None).validate_python(
             content.get("intensity_range")
@@ -108,17 +111,16 @@ def read_datalist(path: Path) -> Dataset:
     return Dataset(cases, True, modality, declared)
 
 
-def find_dataset(paths: Sequence[Path]) -> Dataset:
+def find_dataset(paths: Sequence[Path], options: ReadOptions | None = None) -> Dataset:
     """The cases of files, folders and datalists. A scan or a patient in two splits is refused."""
-    parts = []
+    parts, options = [], options or ReadOptions()
     for path in paths:
         datalist = path / "datalist.json" if path.is_dir() else path
-        ours = (path / RUN_FILE).exists()  # then the datalist names results, not scans
-        listed = datalist.suffix.lower() == ".json" and datalist.is_file() and not ours
-        parts.append(read_datalist(datalist) if listed else Dataset(cases_at(path)))
+        listed = datalist.suffix.lower() == ".json" and datalist.is_file() and not is_output(datalist)
+        parts.append(read_datalist(datalist, options) if listed else Dataset(cases_at(path, options)))
     unique: dict[object, Case] = {}
     for case in (case for part in parts for case in part.cases):
-        first = unique.setdefault(os.path.realpath(case.series[0] if case.series else case.path), case)
+        first = unique.setdefault((os.path.realpath(case.series[0] if case.series else case.path), case.part), case)
         if first.split != case.split:
             raise InputError(f"{case.path}: is listed in both '{first.split}' and '{case.split}'")
     cases = name_cases(list(unique.values()))

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import nibabel as nib
 import numpy as np
+import torch.nn.functional as F
+from torch import Tensor
 
 from uqrecon import limits
 from uqrecon.errors import InputError
@@ -107,3 +109,8 @@ def centred_affine(shape: tuple[int, ...], spacing: tuple[float, ...]) -> np.nda
     affine = np.diag([*spacing, 1.0])
     affine[:2, 3] = -(np.array(shape[:2]) - 1) / 2 * spacing[:2]
     return np.asarray(LPS @ affine)
+
+
+def resize(images: Tensor, grid: Grid) -> Tensor:
+    shape = grid.stack_shape[1:]
+    return images if images.shape[-2:] == shape else F.interpolate(images, shape, mode="bilinear", antialias=True)

@@ -5,11 +5,11 @@ import numpy as np
 import torch
 
 from uqrecon.data.case import Case
-from uqrecon.data.grid import LPS, Grid
-from uqrecon.data.images import PictureScan
+from uqrecon.data.grid import LPS, Grid, resize
+from uqrecon.data.image import Image
 from uqrecon.data.readers import open_scan
-from uqrecon.data.scan import ImageScan, Scan
-from uqrecon.data.transforms import resize
+from uqrecon.data.readers.pictures import PictureScan
+from uqrecon.data.scan import Scan
 from uqrecon.errors import InputError, reading
 
 
@@ -33,9 +33,9 @@ def lesion_mask(case: Case, scan: Scan, grid: Grid) -> np.ndarray | None:
         return None if case.spheres is None else draw_spheres(case.spheres, grid)
     label = open_scan(Case(case.name, case.label))
     with reading(case.label):
-        if not isinstance(label, ImageScan):
+        if not isinstance(label, Image):
             raise InputError("a mask must be an image")
-        placed = isinstance(scan, ImageScan) and not any(isinstance(part, PictureScan) for part in (scan, label))
+        placed = isinstance(scan, Image) and not any(isinstance(part, PictureScan) for part in (scan, label))
         if not placed and (*label.grid.shape, 1)[:3] == (*scan.grid.shape, 1)[:3]:
             label.grid = scan.grid
         if label.grid.stack_shape != scan.grid.stack_shape or not np.allclose(

@@ -1,30 +1,42 @@
-"""A scan: a file whose header has been read, and whose slices can be."""
+"""What the three values (`Image`, `Sinogram` and `KSpace`) share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 
 from uqrecon.data.grid import Grid
-from uqrecon.errors import InputError
+from uqrecon.errors import reading
 
 Stacks = dict[str, Any]  # arrays, or things indexed like them, whose first axis is the slice
+Batch = dict[str, Any]
 
 
 class Scan(ABC):
-    """
+    """A stack of slices, in memory or in a file whose header has been read.
+
     Attributes:
-        modality: What the file itself says, if anything.
+        path: The file that it came from, if any.
+        modality: What the scan itself says, if anything.
+        is_measurement: False for an image, whose measurement is to be simulated.
         complete: Whether it holds a truth: an image, or a fully sampled measurement.
         streams: Whether `load` is cheap because slices are read on demand.
+        fastmri: Whether it is a fastMRI file, which is masked, scored and written as fastMRI does it.
     """
 
-    path: Path
     grid: Grid
+    path: Path | None = None
     modality: str | None = None
+    is_measurement = True
     complete = True
     streams = False
+    fastmri = False
+    coils = 1
     notes: tuple[str, ...] = ()
 
     @property
@@ -43,23 +55,41 @@ class Scan(ABC):
     def read(self, stacks: Stacks, index: int) -> dict[str, np.ndarray]:
         return {key: np.asarray(stack[index]) for key, stack in stacks.items()}
 
-
-class ImageScan(Scan):
-    """An image, whose measurement is to be simulated."""
+    @abstractmethod
+    def seed_name(self, stacks: Stacks) -> str:
+        """What stands for this scan in seeds."""
 
     @abstractmethod
-    def voxels(self) -> np.ndarray:
-        """In the file's axis order and real units."""
+    def describe(self) -> str:
+        """What kind of scan this is, in one line."""
 
-    @property
-    def batch_key(self) -> object:
-        return self.grid.stack_shape[1:]
 
-    def load(self, truth: bool = True) -> Stacks:
-        voxels = self.voxels()
-        if voxels.dtype.kind not in "buif":
-            raise InputError(f"holds {voxels.dtype} voxels; give one real value a voxel, such as the magnitude")
-        stack = self.grid.to_stack(voxels)
-        if voxels.dtype.kind == "f" and (bad := [int((~np.isfinite(image)).sum()) for image in stack]) and any(bad):
-            raise InputError(f"has {sum(bad)} NaN or infinite voxels, the first in slice {np.flatnonzero(bad)[0]}")
-        return {"image": stack}
+def outline(image: np.ndarray) -> str:
+    """A coarse outline. As a seed, it keeps a scan's name, format and units from changing its result."""
+    blocks = F.adaptive_avg_pool2d(torch.tensor(np.ascontiguousarray(image, dtype=np.float64))[None], 8).numpy()
+    return np.packbits(blocks > blocks.mean()).tobytes().hex()
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A scan with its arrays at hand."""
+
+    scan: Scan
+    stacks: Stacks
+
+    @classmethod
+    def of(cls, scan: Scan, truth: bool = True) -> "Volume":
+        with reading(scan.path):
+            return cls(scan, scan.load(truth and scan.complete))
+
+
+def read_batch(slices: Sequence[tuple[Volume, int]]) -> Batch:
+    """`scan` (the first slice's), and tensors in the scan's units: `image`, `sinogram` or `kspace`."""
+    arrays = []
+    for volume, index in slices:
+        with reading(volume.scan.path):
+            arrays.append(volume.scan.read(volume.stacks, index))
+    batch = {key: np.stack([part[key] for part in arrays]) for key in arrays[0]}
+    if "image" in batch:
+        batch["image"] = np.ascontiguousarray(batch["image"][:, None], dtype=np.float32)
+    return {key: torch.from_numpy(values) for key, values in batch.items()} | {"scan": slices[0][0].scan}

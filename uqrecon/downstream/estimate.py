@@ -7,7 +7,7 @@ from uqrecon.data.datalist import SPLITS
 from uqrecon.data.splits import patients_of
 from uqrecon.data.transforms import LoadSliced
 from uqrecon.downstream.plan import Plan, Variant
-from uqrecon.engines.reconstructor import Reconstructor
+from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.modalities.transforms import Measured
 from uqrecon.model.checkpoint import build_network
 from uqrecon.model.network import Sampling
@@ -39,7 +39,7 @@ def data_table(plan: Plan, load: LoadSliced) -> list[dict[str, object]]:
 def estimate(plan: Plan, load: LoadSliced, variants: list[Variant], exports: int, tasks: int) -> Estimate:
     job, settings = plan.job, plan.job.settings
     network = build_network(
-        job.checkpoint, job.device, 0, channels=job.modality.channels, denoiser=plan.shared["denoiser"]
+        job.checkpoint, job.device, 0, **job.modality.architecture, denoiser=plan.shared["denoiser"]
     )
     reconstructor = Reconstructor(
         network, load, Measured(job.modality, job.device, settings.image_size), job.sampling, 0

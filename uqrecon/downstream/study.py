@@ -14,14 +14,14 @@ from uqrecon.downstream.estimate import data_table, estimate
 from uqrecon.downstream.plan import LAMBDAS, Plan, Variant, read_scorecard
 from uqrecon.downstream.scores import paired_difference
 from uqrecon.downstream.sweep import clear_cache, write_sweep
-from uqrecon.engines.reconstructor import CaseReader
 from uqrecon.errors import InputError
 from uqrecon.files import write_bytes
+from uqrecon.inference.reconstructor import CaseReader
 from uqrecon.modalities.transforms import Measured
+from uqrecon.outputs.study import case_figure, write_study
 from uqrecon.pipeline.folder import claim
 from uqrecon.pipeline.running import load_config, run_config
 from uqrecon.pipeline.settings import Checked
-from uqrecon.report.study import case_figure, write_study
 
 log = logging.getLogger(__name__)
 APPLY = {"segmentation": "segment", "classification": "classify"}

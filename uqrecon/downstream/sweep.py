@@ -6,8 +6,8 @@ from typing import Any
 from uqrecon.data.tables import write_table
 from uqrecon.downstream.plan import Plan, Variant, read_scorecard
 from uqrecon.files import remove, write_bytes
+from uqrecon.outputs.study import sweep_chart
 from uqrecon.pipeline.folder import claim
-from uqrecon.report.study import sweep_chart
 
 COLUMNS = ("au", "eu", "psnr", "ssim", "coverage", "raw_coverage", "noise_variance")
 

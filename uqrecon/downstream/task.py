@@ -10,11 +10,11 @@ import torch
 from pydantic import BaseModel, Field, ValidationError
 from torch import Tensor, nn
 
+from uqrecon import ranks
 from uqrecon.data.cache import SliceCache
 from uqrecon.downstream.channels import ChannelScaling
 from uqrecon.downstream.export import Entry, Export
 from uqrecon.downstream.networks import NetworkDefinition
-from uqrecon.engines import distributed
 from uqrecon.errors import InputError, describe, reading
 from uqrecon.model.checkpoint import read_torch
 from uqrecon.model.layers import reduced_precision
@@ -60,7 +60,7 @@ class Task(ABC):
 
     def __init__(self, **values: Any) -> None:
         self.settings = settings = TaskSettings(**values)
-        self.device = distributed.start(settings.device)
+        self.device = ranks.start(settings.device)
         if idist.get_world_size() > 1:
             raise InputError("downstream tasks run in one process; start them without torchrun")
         if settings.dataset_dir is None or (settings.steps is None and settings.checkpoint is None):

@@ -11,14 +11,14 @@ from torch import nn
 
 from uqrecon.downstream.networks import NetworkDef, NetworkDefinition, build
 from uqrecon.downstream.task import RECORD_KEY, Task
-from uqrecon.engines.handlers import ProgressHandler
-from uqrecon.engines.muon import Muon, is_kernel
-from uqrecon.engines.trainer import schedule
 from uqrecon.errors import InputError
 from uqrecon.files import remove, write_json, write_torch
 from uqrecon.model.checkpoint import read_torch
 from uqrecon.pipeline.folder import claim
 from uqrecon.seeds import numpy_rng
+from uqrecon.training.handlers import ProgressHandler
+from uqrecon.training.muon import Muon, is_kernel
+from uqrecon.training.trainer import schedule
 
 log = logging.getLogger(__name__)
 SAVE_SECONDS = 60

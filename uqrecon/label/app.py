@@ -12,7 +12,8 @@ from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.tasks.activelearning.random import Random
 
 from uqrecon import __version__
-from uqrecon.data.case import Case, suffix_of
+from uqrecon.data.case import Case
+from uqrecon.data.formats import suffix_of
 from uqrecon.errors import InputError
 from uqrecon.label.guards import plain_name, self_contained
 from uqrecon.label.studies import Studies

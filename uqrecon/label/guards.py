@@ -4,7 +4,7 @@ import mmap
 import re
 from pathlib import Path
 
-from uqrecon.data.case import suffix_of
+from uqrecon.data.formats import suffix_of
 from uqrecon.errors import InputError
 
 ONE_FILE = (".nii", ".nii.gz", ".nrrd", ".mha", ".npz", ".h5", ".hdf5", ".png", ".jpg", ".jpeg", ".dcm")

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from uqrecon.api import Model, Result, load
-from uqrecon.data.case import Case, suffix_of
+from uqrecon.data.case import Case
 from uqrecon.data.datalist import SPLITS, find_dataset
-from uqrecon.data.discovery import RUN_FILE
+from uqrecon.data.formats import suffix_of
+from uqrecon.data.image import Image
 from uqrecon.data.labels import lesion_mask
 from uqrecon.data.nifti import write_nifti
 from uqrecon.data.readers import open_scan
-from uqrecon.data.scan import ImageScan
 from uqrecon.errors import InputError, reading
 from uqrecon.files import write_json
 from uqrecon.modalities import recognise
 from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.ownership import RUN_FILE
 from uqrecon.pipeline.job import shipped_checkpoint
 from uqrecon.pipeline.records import CaseRecord
 from uqrecon.seeds import seed_of
@@ -78,12 +79,12 @@ class Studies:
         """Give the datastore what a viewer will show: the scan itself, or a measurement's reconstruction."""
         case = study.case
         scan, shown = open_scan(case), self.images / f"{case.name}.nii.gz"
-        if isinstance(scan, ImageScan) and suffix_of(case.path) != ".nii.gz":
+        if isinstance(scan, Image) and suffix_of(case.path) != ".nii.gz":
             if not shown.exists() or shown.stat().st_mtime < max(file.stat().st_mtime for file in case.files()):
                 with reading(case.path):
                     write_nifti(shown, scan.load()["image"], scan.grid)
             return
-        target = case.path if isinstance(scan, ImageScan) else self.result(case.name).path("recon")
+        target = case.path if isinstance(scan, Image) else self.result(case.name).path("recon")
         shown.unlink(missing_ok=True)
         shown.symlink_to(target.resolve())
 

@@ -1,5 +1,7 @@
 """One object for each modality. Only the look-ups here know their names."""
 
+from typing import Any
+
 from uqrecon.data.scan import Scan
 from uqrecon.errors import InputError, reading
 from uqrecon.modalities.base import Modality
@@ -10,10 +12,12 @@ MODALITIES: dict[str, type[CT] | type[MRI]] = {"ct": CT, "mri": MRI}
 DEFAULT = "ct"
 
 
-def modality_named(name: str, intensity_range: tuple[float, float] | None = None) -> Modality:
+def modality_named(
+    name: str, intensity_range: tuple[float, float] | None = None, options: dict[str, Any] | None = None
+) -> Modality:
     if name not in MODALITIES:
         raise InputError(f"modality is '{name}'; it must be {' or '.join(MODALITIES)}")
-    return MODALITIES[name](intensity_range)
+    return MODALITIES[name](intensity_range, options)
 
 
 def recognise(scan: Scan) -> str | None:

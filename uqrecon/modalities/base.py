@@ -1,17 +1,17 @@
 """What the rest of the product asks of a modality."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.ndimage
+from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
 from uqrecon.data.grid import Grid
-from uqrecon.data.scan import Scan
-from uqrecon.data.transforms import Batch
+from uqrecon.data.scan import Batch, Scan, Volume
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.physics.measurement import Measurement
 
@@ -56,15 +56,26 @@ class Phantom:
     field_of_view: float
 
 
+class Options(BaseModel):
+    """A modality's choices of physics, which a checkpoint stores because its weights rely on them.
+
+    A field's default is what a checkpoint that doesn't name it was trained with.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
 class Modality(ABC):
     """
     Attributes:
         settings: The `Acquisition` fields that it uses.
         score_unit, score_span: The unit of RMSE and widths, and the data range in that unit.
+        architecture, fresh_options: What a model gets that is trained from nothing.
     """
 
     name: str
-    channels: int
+    architecture: dict[str, Any]
+    fresh_options = Options()
     direct_name: str
     unit: str
     score_unit: str
@@ -74,9 +85,23 @@ class Modality(ABC):
     intensity_range: tuple[float, float] | None = None
     has_lungs = False
 
+    def __init__(
+        self, intensity_range: tuple[float, float] | None = None, options: dict[str, Any] | None = None
+    ) -> None:
+        self.intensity_range = intensity_range
+        self.options = self.fresh_options if options is None else type(self.fresh_options)(**options)
+
+    def suited_to(self, volume: Volume) -> "Modality":
+        """The modality in the units and scale that this scan calls for."""
+        return self
+
+    def training_mix(self, acquisitions: list[Acquisition], asked: Collection[str]) -> list[Acquisition]:
+        """What training draws from, for a model that is to serve `acquisitions`. The user set the `asked` fields."""
+        return acquisitions
+
     @abstractmethod
-    def check(self, scan: Scan, image: np.ndarray) -> list[str]:
-        """Refuse an image that isn't of this modality, and say what will be clipped."""
+    def check(self, volume: Volume, asked: Collection[str]) -> list[str]:
+        """Refuse a scan that isn't of this modality or can't use an `asked` setting, and say what will be clipped."""
 
     @abstractmethod
     def truth(self, batch: Batch, grid: Grid) -> Tensor:

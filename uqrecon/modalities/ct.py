@@ -1,6 +1,6 @@
 """CT: Hounsfield units, sinograms and chests."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uqrecon.data.grid import Grid
-from uqrecon.data.scan import Scan
-from uqrecon.data.sinograms import MU_WATER, SinogramScan
-from uqrecon.data.transforms import Batch, resize
+from uqrecon.data.grid import Grid, resize
+from uqrecon.data.scan import Batch, Scan, Volume
+from uqrecon.data.sinogram import MU_WATER, Sinogram
 from uqrecon.errors import InputError
 from uqrecon.modalities.base import Modality, Phantom, Reference, Sample
 from uqrecon.modalities.lesions import scatter_blobs
@@ -50,19 +49,26 @@ def nearest_views(geometry: Geometry, views: int) -> np.ndarray:
 
 
 class CT(Modality):
-    name, channels, direct_name = "ct", 1, "FBP"
+    name, direct_name = "ct", "FBP"
+    architecture = {"channels": 1}
     settings = ("views", "geometry", "photons", "noise")
     acquisitions = (Acquisition(),)
 
-    def __init__(self, intensity_range: tuple[float, float] | None = None) -> None:
-        self.intensity_range, self.has_lungs = intensity_range, intensity_range is None
+    def __init__(
+        self, intensity_range: tuple[float, float] | None = None, options: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(intensity_range, options)
+        self.has_lungs = intensity_range is None
         self.low, self.high = intensity_range or (LOWEST, HIGHEST)
         if not self.low < self.high:
             raise InputError(f"intensity_range {list(intensity_range or ())} must run from low to high")
         self.span = self.score_span = SPAN if intensity_range is None else self.high - self.low
         self.unit = self.score_unit = "HU" if intensity_range is None else "input units"
 
-    def check(self, scan: Scan, image: np.ndarray) -> list[str]:
+    def check(self, volume: Volume, asked: Collection[str]) -> list[str]:
+        if volume.scan.is_measurement:
+            return []
+        scan, image = volume.scan, volume.stacks["image"]
         low, high = float(image.min()), float(image.max())
         if self.intensity_range is None and low > -200 and scan.modality is None:
             cause = "8-bit values" if low >= 0 and high <= 255 else "an MRI, or CT stored with an offset"
@@ -92,7 +98,7 @@ class CT(Modality):
             left, top = (size - width) // 2, (size - height) // 2
             margins = left, size - width - left, top, size - height - top
             truth = F.pad((self.truth(batch, grid) - self.low) / self.span, margins)
-        if isinstance(scan, SinogramScan):
+        if isinstance(scan, Sinogram):
             source = "undersampled" if thin and scan.complete else "measured"
             physics, data = self.read(
                 scan, batch["sinogram"], size, acquisition.views if source != "measured" else None
@@ -118,7 +124,7 @@ class CT(Modality):
             slices.append(sums)
         return physics, torch.cat(slices)
 
-    def read(self, scan: SinogramScan, sinogram: Tensor, size: int, views: int | None) -> tuple[Radon, Tensor]:
+    def read(self, scan: Sinogram, sinogram: Tensor, size: int, views: int | None) -> tuple[Radon, Tensor]:
         if self.intensity_range is not None:
             raise InputError("a sinogram is reconstructed in HU, but this model has a declared intensity_range")
         geometry = scan.geometry.on_grid(size)

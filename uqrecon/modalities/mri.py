@@ -1,6 +1,6 @@
 """MRI: magnitudes in any unit, k-space lines and brains."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uqrecon.data.grid import Grid
-from uqrecon.data.kspace import KspaceScan
-from uqrecon.data.scan import Scan
-from uqrecon.data.transforms import Batch, resize
+from uqrecon.data.grid import Grid, resize
+from uqrecon.data.kspace import KSpace
+from uqrecon.data.scan import Batch, Scan, Volume
 from uqrecon.errors import InputError
 from uqrecon.modalities.base import Modality, Phantom, Reference, Sample
 from uqrecon.modalities.ct import has_air
@@ -52,16 +51,23 @@ def receive(image: Tensor, acquisition: Acquisition, generator: torch.Generator)
 
 
 class MRI(Modality):
-    name, channels, direct_name = "mri", 2, "zero-filled"
+    name, direct_name = "mri", "zero-filled"
     unit, score_unit, score_span = "input units", "% of the maximum", 100.0
+    architecture = {"channels": 2}
     settings = ("acceleration", "center_fraction", "mask", "coils", "noise")
     acquisitions = tuple(Acquisition(acceleration=r, coils=c, noise=0.01) for c in (1, 8) for r in (4, 8))
 
-    def __init__(self, intensity_range: tuple[float, float] | None = None) -> None:
+    def __init__(
+        self, intensity_range: tuple[float, float] | None = None, options: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(intensity_range, options)
         if intensity_range is not None:
             raise InputError("intensity_range is for CT; MRI is scaled from its measurement")
 
-    def check(self, scan: Scan, image: np.ndarray) -> list[str]:
+    def check(self, volume: Volume, asked: Collection[str]) -> list[str]:
+        if volume.scan.is_measurement:
+            return []
+        image = volume.stacks["image"]
         low = float(image.min())
         if has_air(image):
             raise InputError("has air near −1000, so it is CT, but the model or the modality setting is MRI")
@@ -76,7 +82,7 @@ class MRI(Modality):
 
     def measure(self, batch: Batch, grid: Grid, acquisition: Acquisition, thin: bool) -> Sample:
         scan, keys, truth = batch["scan"], batch["keys"], None
-        if isinstance(scan, KspaceScan):
+        if isinstance(scan, KSpace):
             if grid.shape != scan.grid.shape:
                 raise InputError("k-space fixes the image's size, so image_size can't be used with it")
             source, coils, acquired = "undersampled" if scan.complete else "measured", coil_images(batch), scan.acquired
@@ -129,7 +135,7 @@ class MRI(Modality):
 
     def reference(self, scan: Scan, images: Callable[[], Iterable[np.ndarray]]) -> Reference:
         window, (slices, height, width) = None, scan.grid.stack_shape
-        if isinstance(scan, KspaceScan) and scan.fastmri:
+        if isinstance(scan, KSpace) and scan.fastmri:
             window = min(height, width), width  # fastMRI's scorer looks at a square
         top, values, stride = 0.0, [], 1 + slices * height * width // 2**24
         for image in images():

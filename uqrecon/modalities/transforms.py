@@ -1,24 +1,24 @@
 """Slices to measurements."""
 
+from dataclasses import replace
+
 import torch
-from monai.transforms import Transform
 
 from uqrecon.data.grid import Grid
-from uqrecon.data.scan import ImageScan, Scan
-from uqrecon.data.transforms import Batch
+from uqrecon.data.scan import Batch, Scan
 from uqrecon.errors import naming
 from uqrecon.modalities.base import Modality
 from uqrecon.seeds import numpy_rng
 
 
-class Augmentd(Transform):
+class Augmentd:
     """Flips, quarter turns where they keep the shape, and the modality's own changes. Real measurements pass by."""
 
     def __init__(self, modality: Modality) -> None:
         self.modality = modality
 
     def __call__(self, data: Batch) -> Batch:
-        if not isinstance(data["scan"], ImageScan):
+        if data["scan"].is_measurement:
             return data
         rng, images = numpy_rng(*data["keys"][0], "augment"), data["image"]
         images = images.flip([axis for axis in (2, 3) if rng.random() < 0.5])
@@ -27,7 +27,7 @@ class Augmentd(Transform):
         return data | {"image": self.modality.vary(images, rng)}
 
 
-class Measured(Transform):
+class Measured:
     """The physics: adds the `sample` that the batch's `acquisition` gives, on the device.
 
     Args:
@@ -47,6 +47,5 @@ class Measured(Transform):
             key: value.to(self.device) if isinstance(value, torch.Tensor) else value for key, value in data.items()
         }
         with naming(data["scan"].path):
-            return data | {
-                "sample": self.modality.measure(moved, self.grid(data["scan"]), data["acquisition"], self.thin)
-            }
+            sample = self.modality.measure(moved, self.grid(data["scan"]), data["acquisition"], self.thin)
+        return data | {"sample": replace(sample, measurement=replace(sample.measurement, keys=tuple(data["keys"])))}

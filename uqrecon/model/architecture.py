@@ -9,10 +9,12 @@ Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=3)]
 
 
 class Architecture(BaseModel):
+    """A new field's default must be what networks had before the field existed."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     channels: Literal[1, 2] = 1
-    denoiser: Literal["split", "plain"] = "split"
+    denoiser: str = "split"  # or plain, or the module:Class of a user's own
     stages: int = Field(10, ge=1, le=64)
     varied_stages: int = Field(2, ge=1)
     widths: tuple[Width, ...] = (32,)

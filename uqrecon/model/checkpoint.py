@@ -5,10 +5,11 @@ import pickle
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_json
 from torch import Tensor
 
 from uqrecon.errors import InputError, describe
@@ -17,14 +18,14 @@ from uqrecon.model.architecture import Architecture
 from uqrecon.model.network import HyperDM
 from uqrecon.physics.acquisition import Acquisition
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD_KEY = "uqrecon"
-ModelName = Literal["hyperdm", "audiff", "eudiff"]
 
 
 class Record(BaseModel):
     """
     Attributes:
+        physics: The modality's `Options`.
         acquisitions: What it was trained on; the first is its default.
         seen: For each split, the marks (`Case.marks`) of its patients.
         phases: Each phase's recipe and history.
@@ -33,9 +34,10 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = FORMAT_VERSION
-    model: ModelName
+    model: str
     modality: str
     architecture: Architecture
+    physics: dict[str, Any] = {}
     acquisitions: list[Acquisition]
     intensity_range: tuple[float, float] | None
     sampler_steps: int
@@ -50,6 +52,7 @@ class Record(BaseModel):
 class Checkpoint:
     record: Record
     weights: dict[str, Tensor]
+    stored: dict[str, Any] | None = None  # the record as a file had it
 
     @classmethod
     def of(cls, network: HyperDM, record: Record) -> "Checkpoint":
@@ -61,13 +64,13 @@ class Checkpoint:
         stored = weights.pop(RECORD_KEY, None) if isinstance(weights, dict) else None
         if not isinstance(stored, dict):
             raise InputError(f"{path}: isn't a uqrecon checkpoint; give the model.pt that training wrote")
-        if stored.get("format_version") != FORMAT_VERSION:
+        if stored.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{path}: has format version {stored.get('format_version')}, and this release reads "
+                f"{path}: has format version {stored.get('format_version')}, and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade uqrecon"
             )
         try:
-            record = Record.model_validate(stored)
+            record = Record.model_validate(stored | {"format_version": FORMAT_VERSION})
         except ValidationError as error:
             raise InputError(f"{path}: its record is damaged ({describe(error)})") from error
         with torch.device("meta"):
@@ -77,15 +80,19 @@ class Checkpoint:
                 raise InputError(f"{path}: its weights don't match its architecture, at {key}")
             if not weights[key].isfinite().all():
                 raise InputError(f"{path}: its weights aren't finite, at {key}")
-        return cls(record, weights)
+        return cls(record, weights, stored)
+
+    def as_stored(self) -> dict[str, Any]:
+        return self.stored or self.record.model_dump(mode="json")
 
     def save(self, path: Path) -> None:
-        write_torch(path, self.weights | {RECORD_KEY: self.record.model_dump(mode="json")})
+        write_torch(path, self.weights | {RECORD_KEY: self.as_stored()})
 
     @cached_property
     def digest(self) -> str:
-        """Changes with anything that could change a result."""
-        digest = hashlib.sha256(self.record.model_dump_json(exclude={"phases", "seen"}).encode())
+        """Changes with anything that could change a result. A file keeps its digest in every release."""
+        decisive = {key: value for key, value in self.as_stored().items() if key not in ("phases", "seen")}
+        digest = hashlib.sha256(to_json(decisive))
         for key in sorted(self.weights):
             digest.update(self.weights[key].contiguous().numpy().tobytes())
         return digest.hexdigest()[:16]

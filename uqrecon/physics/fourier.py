@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from uqrecon.physics.measurement import Physics
+
 
 def centred_fft(image: Tensor, dim: tuple[int, ...] = (-2, -1)) -> Tensor:
     return torch.fft.fftshift(torch.fft.fftn(torch.fft.ifftshift(image, dim), dim=dim, norm="ortho"), dim)
@@ -48,7 +50,7 @@ def estimate_sensitivities(coils: Tensor, mask: Tensor) -> Tensor:
     return unit_maps(torch.fft.ifft2(torch.fft.fft2(coils) * torch.fft.ifftshift(window, (-2, -1))))
 
 
-class Fourier:
+class Fourier(Physics):
     """The `Physics` y = M·F·S·x, with x's real and imaginary parts as two channels.
 
     Whole lines are sampled, so the readout axis stays in image space. The data are (batch, coils, readout, phase),

@@ -1,71 +1,91 @@
 """What a reconstructor is given: data, the physics that made it, and the way back to real units."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from uqrecon.seeds import Key
+
 DESCRIPTORS = 3
 Array = TypeVar("Array", Tensor, np.ndarray)
 
 
-class Physics(Protocol):
+class Physics(ABC):
     """A linear measurement y = Ax of a real state x of shape (batch, channels, height, width).
 
-    A physics with per-slice parts also accepts several copies of its batch, stacked along the first axis.
+    A new one needs only `forward` and `adjoint`, if ‖A‖ is at most about 1. A physics with per-slice parts also
+    accepts several copies of its batch, stacked along the first axis.
     """
 
-    start_steps: int  # conjugate-gradient steps that give a network its starting image
+    start_steps = 8  # conjugate-gradient steps that give a network its starting image
 
+    @abstractmethod
     def forward(self, state: Tensor) -> Tensor:
         """Ax."""
 
+    @abstractmethod
     def adjoint(self, data: Tensor) -> Tensor:
         """Aᵀy."""
 
     def precondition(self, data: Tensor) -> Tensor:
         """Wy, with W symmetric and scaled so that the step x += AᵀW(y − Ax) converges."""
+        return data
 
     def penalty(self, state: Tensor) -> Tensor:
         """Px, the gradient of a mild quadratic prior for solvers that learn nothing."""
+        return state.new_zeros(())
 
     def constrain(self, state: Tensor) -> Tensor:
         """The nearest physically possible state."""
+        return state
 
     def image(self, state: Tensor, data: Tensor) -> Tensor:
         """The real image, (batch, 1, height, width), that a state stands for."""
+        return state
 
     def lift(self, image: Tensor, like: Tensor) -> Tensor:
         """The state of a real image, taking what the image lacks (its phase) from another state."""
+        return image
 
     def direct(self, data: Tensor) -> Tensor:
-        """The textbook reconstruction: filtered back-projection or zero-filling."""
+        """The textbook reconstruction, such as filtered back-projection or zero-filling."""
+        return self.image(self.adjoint(self.precondition(data)), data)
 
     def noise(self, data: Tensor, generator: torch.Generator) -> Tensor:
         """Unit white noise on the measured entries."""
+        return torch.randn(data.shape, dtype=data.dtype, generator=generator).to(data)
 
     def deviation(self, data: Tensor) -> Tensor:
         """Each slice's standard deviation over the measured entries, shaped to multiply the data."""
+        return data.std(tuple(range(1, data.ndim)), keepdim=True)
 
     def noise_level(self, data: Tensor) -> Tensor:
         """(batch,): the noise's standard deviation, estimated from the data alone."""
+        return torch.zeros(len(data), device=data.device)
 
     def describe(self, data: Tensor) -> Tensor:
         """(batch, DESCRIPTORS): how noisy and how sparse the data are, and their kind, as numbers near 1."""
+        return torch.zeros(len(data), DESCRIPTORS, device=data.device)
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """A batch of slices' data. An image in real units is `offset + scale * image`, after `crop`."""
+    """A batch of slices' data. An image in real units is `offset + scale * image`, after `crop`.
+
+    `keys` name the slices, for a method that draws random numbers.
+    """
 
     data: Tensor
     physics: Physics
     scale: Tensor
     offset: float = 0.0
     shape: tuple[int, int] | None = None
+    keys: tuple[Key, ...] = ()
 
     def data_step(self, state: Tensor) -> Tensor:
         """AᵀW(y − Ax)."""
@@ -75,7 +95,7 @@ class Measurement:
         """`copies` of the batch, each with fresh noise of `sigma` times the data's standard deviation."""
         data = torch.cat([self.data] * copies)
         noise = sigma * self.physics.deviation(data) * self.physics.noise(data, generator)
-        return replace(self, data=data + noise, scale=self.scale.repeat(copies))
+        return replace(self, data=data + noise, scale=self.scale.repeat(copies), keys=self.keys * copies)
 
     def crop(self, images: Tensor) -> Tensor:
         """Cut images down to the field of view that the user asked for."""

@@ -9,13 +9,14 @@ from torch import Tensor
 
 from uqrecon.physics.fbp import convolve, filtered_back_projection, ramp
 from uqrecon.physics.geometry import Geometry
+from uqrecon.physics.measurement import Physics
 from uqrecon.physics.projector import Linear, make_projector
 from uqrecon.seeds import torch_rng
 
 STEP_NORM = 1.6
 
 
-class Radon:
+class Radon(Physics):
     """The `Physics` of images (batch, 1, size, size) and sinograms (batch, views, detectors) in pixel lengths."""
 
     start_steps = 6

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from uqrecon.data.grid import LPS, Grid
-from uqrecon.engines.sampling import reconstruct
+from uqrecon.inference.sampling import reconstruct
 from uqrecon.modalities import modality_named
 from uqrecon.model.architecture import Architecture
 from uqrecon.model.network import PRESETS, HyperDM, Sampling

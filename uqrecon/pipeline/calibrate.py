@@ -6,13 +6,13 @@ from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 
+from uqrecon import ranks
 from uqrecon.data.case import Case
 from uqrecon.data.splits import patients_of
-from uqrecon.engines import distributed
-from uqrecon.engines.evaluator import Evaluator
-from uqrecon.engines.reconstructor import Reconstructor
-from uqrecon.engines.scoring import Scorer, spread_out
 from uqrecon.errors import InputError
+from uqrecon.inference.evaluator import Evaluator
+from uqrecon.inference.reconstructor import Reconstructor
+from uqrecon.inference.scoring import Scorer, spread_out
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.pipeline.folder import claim
@@ -126,7 +126,7 @@ def calibrate(job: Job, evaluator: Evaluator) -> Path:
             "level": job.level,
             "seen": record.seen | {"calibration": sorted(marks.union(record.seen.get("calibration", ())))},
         }
-        if distributed.is_main():
+        if ranks.is_main():
             Checkpoint(record.model_copy(update=changes), job.checkpoint.weights).save(job.output / "model.pt")
     log.info("Model: %s", job.output / "model.pt")
     return job.output / "model.pt"

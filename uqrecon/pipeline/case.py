@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from uqrecon.data.case import Case
-from uqrecon.data.kspace import KspaceScan
+from uqrecon.data.kspace import KSpace
 from uqrecon.data.labels import lesion_mask
-from uqrecon.engines.probes import probe_lesions, probe_noise
-from uqrecon.engines.reconstructor import Reconstructor
-from uqrecon.engines.scoring import Scorer, spread_out
 from uqrecon.errors import InputError, reading
 from uqrecon.files import atomic, write_json
+from uqrecon.inference.probes import probe_lesions, probe_noise
+from uqrecon.inference.reconstructor import Reconstructor
+from uqrecon.inference.scoring import Scorer, spread_out
 from uqrecon.modalities.base import SOURCES
 from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.outputs.panels import Panels
 from uqrecon.pipeline.case_files import CaseFiles
 from uqrecon.pipeline.folder import FORMAT_VERSION
 from uqrecon.pipeline.held_out import split_seen, splits_by_mark
 from uqrecon.pipeline.job import Job
 from uqrecon.pipeline.records import CaseRecord
-from uqrecon.report.panels import Panels
 from uqrecon.uncertainty.calibration import Calibration, ScanCondition
 from uqrecon.uncertainty.conformal import patients_needed
 from uqrecon.uncertainty.matching import find_calibration
@@ -125,7 +125,7 @@ class CaseRun:
         if self.calibration and self.factor:
             for part in tally.parts:
                 part["level"] = self.calibration.levels(part["error"] / part["predicted"])
-        if isinstance(scan, KspaceScan) and scan.fastmri:
+        if isinstance(scan, KSpace) and scan.fastmri:
             self.files.write_fastmri(job.output / "fastmri" / f"{case.name}.h5")
         statement = SOURCES[self.condition.source]
         maps = self.files.finish(statement, None if self.lesions is None else self.lesions[self.indices])

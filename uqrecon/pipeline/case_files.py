@@ -7,8 +7,8 @@ import numpy as np
 
 from uqrecon.data.grid import Grid
 from uqrecon.data.nifti import MapFile, write_nifti
-from uqrecon.engines.reconstructor import SliceResult
 from uqrecon.files import atomic
+from uqrecon.inference.reconstructor import SliceResult
 
 
 class CaseFiles:

@@ -8,10 +8,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from uqrecon.data.discovery import CASE_FILE, RUN_FILE
-from uqrecon.engines import distributed
+from uqrecon import ranks
 from uqrecon.errors import InputError, reading
 from uqrecon.files import write_json
+from uqrecon.ownership import CASE_FILE, RUN_FILE
 
 FORMAT_VERSION = 1
 OUR_FILES = (
@@ -60,7 +60,7 @@ def first_difference(old: Any, new: Any, name: str = "") -> str | None:
 def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
     """Lock the folder, and refuse it if it holds results that other settings gave."""
     with ExitStack() as stack:
-        if distributed.is_main():
+        if ranks.is_main():
             refuse_foreign(folder)
             folder.mkdir(parents=True, exist_ok=True)
             try:
@@ -76,5 +76,5 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
                         f"{folder}: holds results of other settings ({difference}); choose another output_dir"
                     )
             write_json(folder / RUN_FILE, settings)
-        distributed.barrier()
+        ranks.barrier()
         yield

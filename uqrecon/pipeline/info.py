@@ -6,9 +6,7 @@ from pathlib import Path
 import nibabel as nib
 
 from uqrecon.data.case import Case
-from uqrecon.data.kspace import KspaceScan
 from uqrecon.data.readers import open_scan
-from uqrecon.data.sinograms import SinogramScan
 from uqrecon.errors import InputError
 from uqrecon.modalities import modality_named, recognise
 from uqrecon.model.checkpoint import Checkpoint
@@ -38,17 +36,7 @@ def describe_case(case: Case, declared: str | None, listed: bool) -> Iterator[st
     )
     yield f"  {' × '.join(map(str, grid.shape))} voxels of {spacing} mm, axes {''.join(nib.aff2axcodes(grid.affine))}"
     yield f"  {scan.slices} slice{'s' * (scan.slices > 1)} along axis {grid.axes[0]}"
-    sampled = "fully sampled" if scan.complete else "undersampled"
-    if isinstance(scan, SinogramScan):
-        g = scan.geometry
-        beam = "parallel" if g.source is None else f"{'curved' if g.curved else 'flat'} fan"
-        views = f"{len(g.angles)} views ({g.directions} distinct)"
-        yield f"  sinogram, {sampled}: {beam} beam, {views}, {g.detectors} detectors"
-    elif isinstance(scan, KspaceScan):
-        lines = f"{(scan.mask & scan.acquired).sum()} of {scan.acquired.sum()} lines"
-        yield f"  k-space, {sampled}: {scan.coils} coils, {lines}"
-    else:
-        yield "  image: its measurement will be simulated"
+    yield f"  {scan.describe()}"
     labels = [f"mask {case.label.name}"] if case.label else []
     labels += ["nodule at ({:g}, {:g}, {:g}), {:g} mm".format(*sphere) for sphere in case.spheres or ()]
     labels += [*(case.classes or ()), *(f"{label} in slice {index}" for index, label in case.slice_classes)]

@@ -5,12 +5,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from uqrecon import ranks
 from uqrecon.data.annotations import annotate
 from uqrecon.data.cache import SliceCache
 from uqrecon.data.datalist import Dataset, find_dataset
 from uqrecon.data.readers import open_scan
 from uqrecon.data.splits import split_patients
-from uqrecon.engines import distributed
 from uqrecon.errors import InputError
 from uqrecon.modalities import DEFAULT, modality_named, recognise
 from uqrecon.model.checkpoint import Checkpoint
@@ -72,8 +72,8 @@ class Job:
     def __init__(self, **values: Any) -> None:
         self.settings = settings = Settings(**values)
         self.output = settings.output_dir
-        self.device = distributed.start(settings.device)
-        if not distributed.is_main():
+        self.device = ranks.start(settings.device)
+        if not ranks.is_main():
             logging.getLogger("uqrecon").setLevel(logging.ERROR)
         paths = settings.input or ([settings.dataset_dir] if settings.dataset_dir else [])
         if not paths and not settings.phantoms:
@@ -93,7 +93,7 @@ class Job:
         declared = (
             settings.intensity_range or (dataset and dataset.intensity_range) or (record and record.intensity_range)
         )
-        self.modality = modality_named(name, declared or None)
+        self.modality = modality_named(name, declared or None, record.physics if record else None)
         self.acquisitions = settings.acquisitions(
             self.modality, record.acquisitions if record else [*self.modality.acquisitions]
         )

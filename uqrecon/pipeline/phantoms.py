@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from uqrecon import ranks
 from uqrecon.data.grid import Grid, centred_affine
 from uqrecon.data.nifti import write_nifti
-from uqrecon.engines import distributed
 from uqrecon.files import atomic, write_json
 from uqrecon.modalities.base import Modality
 from uqrecon.seeds import numpy_rng
@@ -15,7 +15,7 @@ SIZE, SLICES = 128, 4
 def write_phantoms(parent: Path, modality: Modality, patients: int, size: int, seed: int) -> Path:
     """A folder of labelled phantoms with a datalist, made once."""
     folder = parent / f"{modality.name}_{patients}_of_{size}_seed_{seed}"
-    if distributed.is_main() and not folder.exists():
+    if ranks.is_main() and not folder.exists():
         with atomic(folder) as partial:
             entries = []
             for number in range(patients):
@@ -30,5 +30,5 @@ def write_phantoms(parent: Path, modality: Modality, patients: int, size: int, s
                 files = {"image": f"{name}.nii.gz", "label": f"{name}_mask.nii.gz", "patient": f"{name}_seed_{seed}"}
                 entries.append(files | {"classes": [], "slice_classes": phantom.classes})
             write_json(partial / "datalist.json", {"modality": modality.name, "training": entries})
-    distributed.barrier()
+    ranks.barrier()
     return folder

@@ -6,10 +6,10 @@ from typing import Any
 
 from ignite.engine import Events
 
+from uqrecon import ranks
 from uqrecon.data.case import Case
-from uqrecon.engines import distributed
-from uqrecon.engines.evaluator import Evaluator
 from uqrecon.errors import InputError
+from uqrecon.inference.evaluator import Evaluator
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.pipeline.case import CaseRunner
 from uqrecon.pipeline.folder import claim
@@ -54,13 +54,13 @@ def announce(summary: Any, said: set[str]) -> None:
 def run_cases(job: Job, evaluator: Evaluator, checkpoint: Checkpoint, cases: list[Case]) -> list[Path]:
     """Write each case's folder and then the tables. A bad file doesn't stop the others."""
     cases = place_cases(cases, job.output)
-    distributed.barrier()
+    ranks.barrier()
     runner, said = CaseRunner(job, evaluator.reconstructor, checkpoint, cases), set[str]()
     with evaluator.add_event_handler(Events.ITERATION_COMPLETED, lambda: announce(evaluator.state.output, said)):
         results = evaluator.map("reconstruction", runner, cases, persevere=True)
-    if distributed.is_main():
+    if ranks.is_main():
         summarise(job, checkpoint)
-    distributed.barrier()
+    ranks.barrier()
     refuse_failures(results, f"the others are in {job.output}")
     log.info("Results: %s", job.output / "report.html" if job.settings.report else job.output)
     return [job.output / case.name for case in cases]

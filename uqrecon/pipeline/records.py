@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from uqrecon.data.case import Case
-from uqrecon.data.discovery import CASE_FILE
 from uqrecon.errors import InputError, reading
+from uqrecon.ownership import CASE_FILE
 from uqrecon.pipeline.folder import RESERVED
 from uqrecon.uncertainty.tally import Tally
 

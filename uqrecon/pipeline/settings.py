@@ -10,7 +10,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat,
 from uqrecon import limits
 from uqrecon.errors import InputError
 from uqrecon.modalities.base import Modality
-from uqrecon.model.checkpoint import ModelName
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.pipeline.overrides import typed_text
 
@@ -49,7 +48,7 @@ class Settings(Checked):
     bundle_root: Path | None = None
     cache_dir: Path | None = None
     modality: str | None = None
-    model: ModelName | None = None
+    model: str | None = None
     device: str = "auto"
     mixed_precision: bool = True
     seed: int = Field(0, ge=0)
@@ -90,7 +89,7 @@ class Settings(Checked):
 
     def acquisitions(self, modality: Modality, defaults: list[Acquisition]) -> list[Acquisition]:
         """Each default under every combination of the values that were set. `photons` of inf means no noise."""
-        asked = {name: values for name in Acquisition.model_fields if (values := getattr(self, name)) is not None}
+        asked = {name: values for name in Acquisition.model_fields if (values := getattr(self, name, None)) is not None}
         for name, values in asked.items():
             if name not in modality.settings:
                 raise InputError(

@@ -8,10 +8,10 @@ from typing import Any
 from uqrecon.data.tables import write_table
 from uqrecon.files import write_json
 from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.outputs.page import headlines, write_report
 from uqrecon.pipeline.case import named_scores
 from uqrecon.pipeline.job import Job
 from uqrecon.pipeline.records import CaseRecord, records_in
-from uqrecon.report.page import headlines, write_report
 from uqrecon.uncertainty.scorecard import Scorecard, make_scorecard
 from uqrecon.uncertainty.tally import pool
 

@@ -9,22 +9,22 @@ from typing import Any
 
 from ignite.engine import Events
 
+from uqrecon import ranks
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import SPLITS, as_datalist
 from uqrecon.data.labels import lesion_mask
 from uqrecon.data.splits import patients_of
-from uqrecon.engines import distributed
-from uqrecon.engines.evaluator import Evaluator
-from uqrecon.engines.reconstructor import Reconstructor
-from uqrecon.engines.trainer import Trainer
 from uqrecon.errors import InputError, reading
 from uqrecon.files import remove, write_json, write_torch
+from uqrecon.inference.evaluator import Evaluator
+from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.model.checkpoint import Checkpoint, Record, read_torch
 from uqrecon.pipeline.calibrate import fit_calibrations, too_few
 from uqrecon.pipeline.folder import claim
 from uqrecon.pipeline.held_out import marks_of, refuse_seen
 from uqrecon.pipeline.job import Job
 from uqrecon.pipeline.reconstruct import refuse_failures, run_cases
+from uqrecon.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 SAVE_SECONDS = 10
@@ -67,12 +67,12 @@ def run_phase(job: Job, trainer: Trainer, after: int | None) -> dict[str, Any]:
         if snapshot["step"] > trainer.steps:
             raise InputError(f"{job.output}: has already trained {snapshot['step']} steps; fewer need a new output_dir")
         log.info("Resuming %s from step %d of %d.", trainer.name, snapshot["step"], trainer.steps)
-    distributed.barrier()
+    ranks.barrier()
 
     def save() -> None:
         nonlocal saved
         step = trainer.state.iteration
-        if distributed.is_main() and (step in (1, trainer.steps) or time.monotonic() - saved > SAVE_SECONDS):
+        if ranks.is_main() and (step in (1, trainer.steps) or time.monotonic() - saved > SAVE_SECONDS):
             write_torch(path, trainer.snapshot() | {"after": after})
             saved = time.monotonic()
 
@@ -90,6 +90,7 @@ def calibrated(
         model=phase.name,
         modality=job.modality.name,
         architecture=phase.network.architecture,
+        physics=job.modality.options.model_dump(mode="json"),
         acquisitions=job.acquisitions,
         intensity_range=job.modality.intensity_range,
         sampler_steps=job.sampling.steps,
@@ -121,19 +122,19 @@ def train(job: Job, trainer: Trainer, evaluator: Evaluator, base_trainer: Traine
     seen["training"] = sorted({*seen["training"], *earlier.get("training", ())})
     with claim(job.output, identity):
         check_data(job, evaluator)
-        if distributed.is_main():
+        if ranks.is_main():
             write_json(job.output / "split.json", as_datalist(dataset, job.modality.name, job.modality.intensity_range))
         phases, after = list(base.phases) if base else [], None
         for phase in trainers:
             phases.append(run_phase(job, phase, after))
             after = phase.steps
             checkpoint = calibrated(job, evaluator, phase, phases, seen)
-            if distributed.is_main():
+            if ranks.is_main():
                 checkpoint.save(job.output / ("model.pt" if phase is trainer else "hyperdm.pt"))
         if dataset.split("test") and job.settings.evaluate:
             run_cases(job, evaluator, checkpoint, dataset.split("test"))
-        distributed.barrier()
-        if distributed.is_main() and job.settings.cache_dir is None:
+        ranks.barrier()
+        if ranks.is_main() and job.settings.cache_dir is None:
             remove(job.cache.folder)  # it holds copies of the scans
     log.info("Model: %s", job.output / "model.pt")
     return job.output / "model.pt"

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from uqrecon.physics.acquisition import Acquisition
 from uqrecon.uncertainty.calibration import Calibration, ScanCondition
 
 TOLERANCE = 1.05
@@ -27,11 +28,17 @@ def observed_offsets(calibration: Calibration, condition: ScanCondition) -> dict
     }
 
 
+def applied_to(calibration: Calibration, condition: ScanCondition) -> dict[str, float]:
+    """A setting that is newer than the calibration was at its default."""
+    numbers = Acquisition().numbers(condition.applied) | calibration.applied
+    return {name: numbers[name] for name in condition.applied}
+
+
 def is_own(calibration: Calibration, condition: ScanCondition) -> bool:
     if offset(condition.size, *calibration.sizes):
         return False
     if condition.source == calibration.source:
-        return condition.declared == calibration.declared
+        return condition.declared == calibration.declared and condition.applied == applied_to(calibration, condition)
     return not any(observed_offsets(calibration, condition).values())
 
 
@@ -40,7 +47,7 @@ def position(calibration: Calibration, condition: ScanCondition) -> list[float]:
     size, shown = offset(condition.size, *calibration.sizes), observed_offsets(calibration, condition)
     if condition.source != calibration.source:
         return [size, *(shown[name] for name in GRADED if name in shown)]
-    applied = calibration.applied
+    applied = applied_to(calibration, condition)
     return [size, shown.get("views", 0), *(offset(v, applied[k], applied[k]) for k, v in condition.applied.items())]
 
 

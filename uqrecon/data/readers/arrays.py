@@ -1,8 +1,12 @@
-"""Named arrays in an .npz or HDF5 file. Shapes are known before anything is read, and nothing is unpickled."""
+"""A sinogram or k-space, and its keys, in an .npz or HDF5 file.
+
+Shapes are known before anything is read, and nothing is unpickled.
+"""
 
 import math
 import zipfile
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +14,12 @@ import h5py
 import numpy as np
 
 from uqrecon import limits
-from uqrecon.data.case import suffix_of
-from uqrecon.data.grid import Grid, centred_affine
+from uqrecon.data.case import Case
+from uqrecon.data.formats import suffix_of
+from uqrecon.data.keys import text
+from uqrecon.data.kspace import KSpace
+from uqrecon.data.scan import Scan
+from uqrecon.data.sinogram import Sinogram
 from uqrecon.errors import InputError
 from uqrecon.files import atomic
 
@@ -22,6 +30,7 @@ class StoredStack:
 
     path: Path
     key: str
+    shape: tuple[int, ...]
 
     def __getitem__(self, index: Any) -> np.ndarray:
         with h5py.File(self.path, "r") as file:
@@ -55,7 +64,7 @@ class Arrays:
 
     def stack(self, key: str) -> Any:
         """A large array, indexed by slice."""
-        return StoredStack(self.path, key) if self.streams else self.whole(key)
+        return StoredStack(self.path, key, self.shapes[key]) if self.streams else self.whole(key)
 
     def whole(self, key: str, most: int = limits.VOXELS) -> np.ndarray:
         if key not in self:
@@ -64,33 +73,27 @@ class Arrays:
             return np.asarray(self.attributes[key])
         limits.check_range(f"the size of '{key}'", math.prod(self.shapes[key]), 1, most)
         if self.streams:
-            return StoredStack(self.path, key)[()]
+            return StoredStack(self.path, key, self.shapes[key])[()]
         with np.load(self.path, allow_pickle=False) as archive:
             return np.asarray(archive[key])
 
-    def numbers(self, key: str) -> np.ndarray:
-        values = self.whole(key, 2**24)
-        if values.dtype.kind not in "buif" or not np.isfinite(values).all():
-            raise InputError(f"its '{key}' must hold finite real numbers")
-        return values.astype(float)
 
-    def number(self, key: str, low: float, high: float, default: float | None = None) -> float:
-        if default is not None and key not in self:
-            return default
-        values = np.unique(self.numbers(key))
-        if len(values) != 1:
-            raise InputError(f"its '{key}' must be one number, not {values[:4].tolist()}")
-        limits.check_range(f"'{key}'", values[0], low, high)
-        return float(values[0])
+def patient(case: Case) -> str:
+    arrays = Arrays(case.path)
+    return text(arrays.whole("patient_id", 1)) if "patient_id" in arrays else ""
 
-    def text(self, key: str, default: str = "") -> str:
-        value = self.whole(key, 1).item() if key in self else default
-        return value.decode() if isinstance(value, bytes) else str(value)
 
-    def grid(self, shape: tuple[int, int, int], spacing: tuple[float, float, float]) -> Grid:
-        """Axes (column, row, slice), placed by the file's `affine` or else by its spacings."""
-        gap = self.number("slice_spacing", 1e-4, 1e3, spacing[2])
-        return Grid(shape, self.numbers("affine") if "affine" in self else centred_affine(shape, (*spacing[:2], gap)))
+def read(case: Case) -> Scan:
+    arrays = Arrays(case.path)
+    for name, value in (("sinogram", Sinogram), ("kspace", KSpace)):
+        if name in arrays:
+            others = [key for key in arrays.shapes if key not in (name, "patient_id")]
+            keys: dict[str, Any] = {
+                key: arrays.stack(key) if key == "sensitivities" else arrays.whole(key, 2**24) for key in others
+            }
+            known = {key: given for key, given in arrays.attributes.items() if key in signature(value).parameters}
+            return value(arrays.stack(name), **known | keys)
+    raise InputError(f"has neither 'sinogram' nor 'kspace'; it holds {', '.join(arrays.shapes) or 'no arrays'}")
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from uqrecon.engines.reconstructor import CaseReader, SliceResult
+from uqrecon.inference.reconstructor import CaseReader, SliceResult
 from uqrecon.modalities.base import Reference
 from uqrecon.physics.measurement import centre_crop
 from uqrecon.seeds import numpy_rng

@@ -4,15 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from uqrecon.data.case import Case
-from uqrecon.data.scan import ImageScan
 from uqrecon.data.transforms import Batch, LoadSliced
-from uqrecon.engines.sampling import Reconstruction, reconstruct
 from uqrecon.errors import InputError, naming
+from uqrecon.inference.sampling import Reconstruction, reconstruct
 from uqrecon.modalities.base import Modality, Reference, Sample
 from uqrecon.modalities.transforms import Measured
 from uqrecon.model.network import HyperDM, Sampling
@@ -42,15 +39,14 @@ class CaseReader:
     def __init__(self, case: Case, load: LoadSliced, measure: Measured, seed: int) -> None:
         self.case, self.load, self.measure, self.modality = case, load, measure, measure.modality
         self.scan = load.scan(case)
-        self.grid, self.notes, name = measure.grid(self.scan), list(self.scan.notes), case.path.name
+        self.grid, self.notes = measure.grid(self.scan), list(self.scan.notes)
         with naming(case.path):
             if self.scan.modality not in (None, self.modality.name):
                 found, wanted = str(self.scan.modality).upper(), self.modality.name.upper()
                 raise InputError(f"is {found}, but the model or the modality setting is {wanted}")
-            if isinstance(self.scan, ImageScan):
-                image = load.volume(case).stacks["image"]
-                self.notes += self.modality.check(self.scan, image)
-                name = signature(image[len(image) // 2])
+            volume = load.volume(case)
+            self.notes += self.modality.check(volume, ())
+            name = self.scan.seed_name(volume.stacks)
         self.name = f"{name} seed {seed}" if seed else name
 
     def batch(self, indices: Sequence[int]) -> Batch:
@@ -81,12 +77,6 @@ class CaseReader:
 
     def reference(self) -> Reference:
         return self.modality.reference(self.scan, self.truths)
-
-
-def signature(image: np.ndarray) -> str:
-    """A coarse outline that stands for an image case in seeds, so that its name, format and units don't matter."""
-    blocks = F.adaptive_avg_pool2d(torch.tensor(np.ascontiguousarray(image, dtype=np.float64))[None], 8).numpy()
-    return np.packbits(blocks > blocks.mean()).tobytes().hex()
 
 
 class Reconstructor:

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 
 from tests.support import measured, small_network
-from uqrecon.engines.muon import orthogonalise
-from uqrecon.engines.objectives import AUDiffObjective, EUDiffObjective, HyperDMObjective
 from uqrecon.model.diffusion import LAST_ANGLE, timestep
 from uqrecon.physics.measurement import Measurement
+from uqrecon.training.muon import orthogonalise
+from uqrecon.training.objectives import AUDiffObjective, EUDiffObjective, HyperDMObjective
 
 
 def generator():

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from uqrecon.files import write_bytes
-from uqrecon.report.charts import inline, png
-from uqrecon.report.page import render
+from uqrecon.outputs.charts import inline, png
+from uqrecon.outputs.page import render
 
 Table = list[dict[str, Any]]
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import measured, small_network
-from uqrecon.engines import sampling
-from uqrecon.engines.sampling import reconstruct
+from uqrecon.inference import sampling
+from uqrecon.inference.sampling import reconstruct
 from uqrecon.model.network import Sampling
 from uqrecon.physics.measurement import Measurement
 from uqrecon.uncertainty.decomposition import Decomposition, Moments

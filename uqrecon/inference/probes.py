@@ -1,9 +1,9 @@
 """Experiments on a model: does fresh noise move its image, and does it keep small nodules?"""
 
-from uqrecon.data.scan import ImageScan
-from uqrecon.engines.reconstructor import CaseReader, Reconstructor
-from uqrecon.engines.sampling import reconstruct
-from uqrecon.engines.scoring import spread_out
+from uqrecon.data.image import Image
+from uqrecon.inference.reconstructor import CaseReader, Reconstructor
+from uqrecon.inference.sampling import reconstruct
+from uqrecon.inference.scoring import spread_out
 from uqrecon.modalities.base import Reference
 from uqrecon.modalities.lesions import place_nodules
 from uqrecon.model.network import Sampling
@@ -34,7 +34,7 @@ def probe_lesions(
     reconstructor: Reconstructor, reader: CaseReader, acquisition: Acquisition, reference: Reference, tally: Tally
 ) -> None:
     """Insert nodules, measure again, and sum the change in the image and in the truth over each nodule's pixels."""
-    if not (reader.modality.has_lungs and isinstance(reader.scan, ImageScan)):
+    if not (reader.modality.has_lungs and isinstance(reader.scan, Image)):
         return
     for index in spread_out(reader.scan.slices, SLICES):
         batch = reader.batch([index, index])

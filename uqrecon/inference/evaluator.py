@@ -5,10 +5,10 @@ from typing import Any, Protocol, TypeVar
 
 from ignite.engine import Engine
 
+from uqrecon import ranks
 from uqrecon.data.case import Case
-from uqrecon.engines import distributed
-from uqrecon.engines.reconstructor import Reconstructor
 from uqrecon.errors import InputError
+from uqrecon.inference.reconstructor import Reconstructor
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class Evaluator(Engine):
     def map(self, name: str, task: Callable[[Case], T], cases: list[Case], persevere: bool = False) -> list[T]:
         """Every case's result, in order, on every rank. With `persevere`, a bad file's result is its `InputError`."""
         self.name, self.task, self.results, self.persevere = name, task, [], persevere
-        if own := distributed.share(cases):
+        if own := ranks.share(cases):
             self.state.max_epochs = None  # start afresh, even after a failure
             self.run(own, max_epochs=1, epoch_length=len(own))
-        return distributed.gather(self.results)
+        return ranks.gather(self.results)

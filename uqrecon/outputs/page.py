@@ -10,7 +10,7 @@ import jinja2
 from uqrecon.files import write_bytes
 from uqrecon.modalities.base import Modality
 from uqrecon.model.checkpoint import Record
-from uqrecon.report.charts import coverage_chart, inline, training_chart
+from uqrecon.outputs.charts import coverage_chart, inline, training_chart
 
 PREVIEW_BYTES, PREVIEW_CASES, LISTED_CASES = 16_000_000, 60, 500
 MEANINGS = {
@@ -46,7 +46,7 @@ PREFIXES = {
 
 
 def render(template: str, **values: Any) -> bytes:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("uqrecon.report"), autoescape=True)
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("uqrecon.outputs"), autoescape=True)
     environment.filters["figure"] = lambda v: (
         "–" if v is None or isinstance(v, jinja2.Undefined) else v if isinstance(v, str) else f"{v:.4g}"
     )

@@ -1,5 +1,6 @@
 """DICOM: finding series, and placing their slices. pydicom reads headers and SimpleITK decodes pixels."""
 
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,16 +10,17 @@ import numpy as np
 import pydicom
 import SimpleITK as sitk
 
-from uqrecon.data.case import DICOM_SUFFIXES, suffix_of
+from uqrecon.data.case import Case
+from uqrecon.data.formats import DICOM_SUFFIXES, stem_of, suffix_of
 from uqrecon.data.grid import LPS, Grid
-from uqrecon.data.images import ItkScan
-from uqrecon.data.scan import ImageScan
+from uqrecon.data.image import Image
+from uqrecon.data.readers.itk import ItkScan
 from uqrecon.errors import InputError, reading
 
 MODALITIES = {"CT": "ct", "MR": "mri"}
 
 
-def is_dicom(path: Path) -> bool:
+def accepts(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(132)
     return suffix_of(path) in DICOM_SUFFIXES or start[128:] == b"DICM" or start[:3] == b"\x08\x00\x05"
@@ -63,11 +65,26 @@ def find_series(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
     return [tuple(stack) for stack in stacks.values()]
 
 
-def patient_id(path: Path) -> str:
-    return str(read_header(path).get("PatientID") or "")
+def find_cases(files: Iterable[Path]) -> list[Case]:
+    """A case for each series among the files that are DICOM."""
+    cases = []
+    for series in find_series(file for file in files if file.is_file() and accepts(file)):
+        home = Path(os.path.commonpath(series))
+        cases.append(Case(stem_of(home.resolve() if home.name in ("", "..") else home), home, series))
+    return cases
 
 
-def open_dicom(path: Path, files: tuple[Path, ...]) -> ImageScan:
+def cases_of(path: Path) -> list[Case]:
+    """The cases of one file that was named by itself."""
+    return [Case(stem_of(path), path, series=(path,) if path.is_file() and accepts(path) else ())]
+
+
+def patient(case: Case) -> str:
+    return str(read_header((*case.series, case.path)[0]).get("PatientID") or "")
+
+
+def read(case: Case) -> Image:
+    path, files = case.path, case.series or (case.path,)
     headers = [read_header(file) for file in files]
     declared = headers[0].get("Modality")
     if "Rows" not in headers[0]:
@@ -79,7 +96,7 @@ def open_dicom(path: Path, files: tuple[Path, ...]) -> ImageScan:
     return DicomScan(path, files, headers)
 
 
-class DicomScan(ImageScan):
+class DicomScan(Image):
     """Axes are (column, row, slice), with slices in order of position. A gantry tilt becomes the affine's shear."""
 
     def __init__(self, path: Path, files: tuple[Path, ...], headers: list[pydicom.Dataset]) -> None:

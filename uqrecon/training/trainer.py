@@ -10,11 +10,11 @@ from pydantic import ConfigDict, NonNegativeFloat, PositiveFloat, PositiveInt, v
 from torch import nn
 
 from uqrecon.data.transforms import Batch
-from uqrecon.engines.muon import Muon, is_kernel
-from uqrecon.engines.objectives import Objective
-from uqrecon.engines.training_data import TrainingSlices
 from uqrecon.errors import InputError
 from uqrecon.seeds import torch_rng
+from uqrecon.training.muon import Muon, is_kernel
+from uqrecon.training.objectives import Objective
+from uqrecon.training.slices import TrainingSlices
 
 WARM_UP = 30
 

@@ -10,12 +10,12 @@ from ignite.engine import Events
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from uqrecon import ranks
 from uqrecon.data.case import Case
-from uqrecon.engines import distributed
-from uqrecon.engines.evaluator import Evaluator
-from uqrecon.engines.scoring import Scorer, spread_out
-from uqrecon.engines.trainer import Trainer
+from uqrecon.inference.evaluator import Evaluator
+from uqrecon.inference.scoring import Scorer, spread_out
 from uqrecon.physics.acquisition import Acquisition
+from uqrecon.training.trainer import Trainer
 from uqrecon.uncertainty.scores import summed_scores
 from uqrecon.uncertainty.tally import Tally, pool
 
@@ -33,7 +33,7 @@ class ProgressHandler:
         bars: list[tqdm] = []
 
         def start() -> None:
-            quiet = not distributed.is_main() or engine.name == "validation"
+            quiet = not ranks.is_main() or engine.name == "validation"
             total, done = engine.state.epoch_length, engine.state.iteration
             bars.append(tqdm(desc=engine.name, total=total, initial=done, disable=quiet, delay=2, smoothing=0.05))
             if not quiet and not bars[-1].fp.isatty():
@@ -87,7 +87,7 @@ class LogHandler:
         self.log_dir, self.times = log_dir, times
 
     def attach(self, trainer: Trainer) -> None:
-        if distributed.is_main():
+        if ranks.is_main():
             trainer.add_event_handler(Events.STARTED, self.start)
             trainer.add_event_handler(Events.ITERATION_COMPLETED, self.log)
             trainer.add_event_handler(Events.COMPLETED, lambda: self.writer.close())
