@@ -50,4 +50,4 @@ lint: .venv/dev-installed
 gpu-check: .venv/dev-installed
 	$(BIN)/python -c "import torch; raise SystemExit(None if torch.cuda.is_available() else 'torch finds no CUDA device')"
 	$(BIN)/pytest -q tests/test_cuda.py
-	$(BIN)/python scripts/benchmark.py
+	$(BIN)/python -m scripts.benchmark

@@ -1,6 +1,6 @@
 """Measures each speed and memory figure beside its baseline, in one run. Nothing else should be running.
 
-python scripts/benchmark.py [--ct CHECKPOINT] [--mri CHECKPOINT] [--only sampling radon ...]
+python -m scripts.benchmark [--ct CHECKPOINT] [--mri CHECKPOINT] [--only sampling radon ...]
 
 The inputs are generated phantoms, and the models are the shipped ones unless checkpoints are given.
 """
@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -27,16 +27,16 @@ from ignite.engine import Events
 from monai.networks.nets import DiffusionModelUNet
 
 import uqrecon
-from uqrecon import ranks
 from uqrecon.data.grid import LPS
+from uqrecon.devices import choose_device, keep_freed_memory
+from uqrecon.inference.networks import shipped_checkpoint
 from uqrecon.modalities.phantoms import brain_phantom, chest_phantom
 from uqrecon.model.network import PRESETS
 from uqrecon.physics.coils import coil_maps
 from uqrecon.physics.fourier import centred_fft
 from uqrecon.physics.geometry import Geometry
 from uqrecon.physics.radon import Radon
-from uqrecon.pipeline.job import shipped_checkpoint
-from uqrecon.pipeline.running import load_config
+from uqrecon.pipeline.configs import build, load_config
 from uqrecon.resources import CONFIGS
 
 PROTOCOL = 25_000  # U-Net evaluations: 10 × 100 samples at 25 steps
@@ -71,7 +71,8 @@ class Benchmark:
     def __init__(self, checkpoints: dict[str, Path], scratch: Path) -> None:
         self.scratch, self.names = scratch, count()
         self.checkpoints = checkpoints
-        self.device = ranks.start("auto")
+        self.device = choose_device()
+        keep_freed_memory()
 
     def fresh(self) -> Path:
         return self.scratch / f"out{next(self.names)}"
@@ -84,7 +85,7 @@ class Benchmark:
             nib.save(nib.Nifti1Image(np.resize(image, (slices, size, size)).T, LPS), path)
         return path
 
-    def api(self, path: Path, modality: str = "ct", **settings: Any) -> list[uqrecon.Result]:
+    def api(self, path: Path, modality: str = "ct", **settings: Any) -> Sequence[uqrecon.Result]:
         return uqrecon.load(self.checkpoints[modality]).reconstruct_all(path, self.fresh(), **settings)
 
     def cli(self, path: Path, *flags: Any, modality: str = "ct") -> tuple[float, float]:
@@ -149,11 +150,10 @@ class Benchmark:
         data.mkdir()
         for seed in range(4):
             shutil.copy(self.volume(512, 40, seed=seed), data)
-        config = load_config("train_hyperdm")
-        config.update({"dataset_dir": data, "output_dir": self.fresh(), "steps": 20, "handlers": []})
-        job, trainer = (config.get_parsed_content(name) for name in ("job", "trainer"))
-        for case in job.dataset.cases:
-            job.cache.fill(case, trainer.data.load.scan(case))
+        config = load_config("train_hyperdm", dataset_dir=data, output_dir=self.fresh(), steps=20, handlers=[])
+        trainer = build(config, "trainer")
+        for case in trainer.data.cases:
+            trainer.data.load.cache.fill(case, trainer.data.load.scan(case))
         marks: list[float] = []
         trainer.add_event_handler(
             Events.ITERATION_STARTED | Events.ITERATION_COMPLETED, lambda: marks.append(time.perf_counter())
@@ -165,6 +165,16 @@ class Benchmark:
 
     def interfaces(self) -> None:
         print(f"uqrecon --help: {seconds(lambda: process('-m', 'uqrecon', '--help')):.2f} s")
+        bare = seconds(lambda: process("-c", "import torch"))
+        for modality, size in (("ct", 256), ("mri", 256)):
+            np.save(
+                path := self.scratch / "first.npy", uqrecon.read(self.volume(size, 1, modality)).load(True)["image"].T
+            )
+            code = (
+                f"import numpy, uqrecon; uqrecon.load(modality='{modality}').reconstruct(numpy.load(r'{path}')).recon"
+            )
+            first = seconds(partial(process, "-c", code))
+            print(f"first {modality} slice in a new process: {first:.1f} s, {first / bare:.1f}× `import torch`")
         for modality, size, slices in (("ct", 200, 1), ("ct", 384, 20), ("mri", 144, 1), ("mri", 288, 20)):
             path, checkpoint = self.volume(size, slices, modality), self.checkpoints[modality]
             flags = "--input", path, "--checkpoint", checkpoint, "--output_dir", self.fresh()
@@ -214,15 +224,13 @@ class Benchmark:
     def index(self) -> None:
         """As many files as LUNA16 and fastMRI brain have."""
         for scans, size, slices in ((888, 512, 256), (6970, 64, 17)):
-            config = load_config("train_hyperdm")
-            config.update(
-                {"dataset_dir": self.copies(scans, size, slices), "output_dir": self.fresh(), "modality": "ct"}
-            )
+            folder = self.copies(scans, size, slices)
+            config = load_config("train_hyperdm", dataset_dir=folder, output_dir=self.fresh(), modality="ct")
             began = time.perf_counter()
-            job, load = (config.get_parsed_content(name) for name in ("job", "load"))
-            total = sum(load.scan(case).slices for case in job.dataset.cases)
+            cases, load = build(config, "splits").cases, build(config, "load")
+            total = sum(load.scan(case).slices for case in cases)
             print(f"indexing {scans} files, {total} slices of {size}×{size}: {time.perf_counter() - began:.1f} s")
-        fill = lambda: [job.cache.fill(case, load.scan(case)) for case in job.dataset.cases]  # noqa: E731
+        fill = lambda: [load.cache.fill(case, load.scan(case)) for case in cases]  # noqa: E731
         print(f"caching the {scans}: {seconds(fill, 0):.1f} s, and {seconds(fill, 0):.1f} s to check them again")
 
 

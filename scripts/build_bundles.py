@@ -1,7 +1,7 @@
-"""Builds the trained bundles from `configs/`.
+"""Builds `configs/`, the table of settings in the docs, and the trained bundles.
 
-python scripts/build_bundles.py                                     # refresh their configs and metadata
-python scripts/build_bundles.py HYPERDM.pt AUDIFF.pt EUDIFF.pt      # and take in new weights
+python -m scripts.build_bundles                                     # after changing a setting or a component
+python -m scripts.build_bundles HYPERDM.pt AUDIFF.pt EUDIFF.pt      # and take in new weights
 
 Each bundle's model card, docs/README.md, is kept as it is.
 """
@@ -12,26 +12,48 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from uqrecon.files import write_json
+from scripts.configs import all_configs, part
+from uqrecon.files import write_bytes, write_json
 from uqrecon.modalities import MODALITIES, modality_named
 from uqrecon.model.checkpoint import Checkpoint, Record
+from uqrecon.physics.acquisition import Acquisition
 from uqrecon.resources import BUNDLES, CONFIGS, ROOT
+from uqrecon.settings import GROUPS
 
 SOURCES = {"train": "train_eudiff", "inference": "inference", "evaluate": "evaluate", "calibrate": "calibrate"}
+INTRODUCTION = """\
+A setting is a flag of the command, a top-level key of a config and a keyword in Python. `uqrecon COMMAND --help` lists
+those that a command takes, with any defaults of its own. A checkpoint's acquisition replaces the defaults here."""
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
 
 
 def bundle_config(name: str, record: Record) -> dict[str, Any]:
-    """MONAI's tools build `network_def` with no data at hand, so the pipeline's own network is renamed."""
-    text = (CONFIGS / f"{SOURCES[name]}.json").read_text()
-    config = json.loads(text.replace('"network_def"', '"network"').replace("@network_def", "@network"))
-    config["modality"] = record.modality
-    config["job"]["bundle_root"] = "@bundle_root"
-    network = {"modality": record.modality, "architecture": record.architecture.model_dump(mode="json")}
-    return {
-        "bundle_root": {"_target_": "uqrecon.pipeline.overrides.running_bundle"},
-        "network_def": {"_target_": "uqrecon.pipeline.bundled.BundledNetwork", **network},
-    } | config
+    """A copy of a bundle uses its own weights, and trains a network shaped like its own."""
+    config: dict[str, Any] = all_configs()[SOURCES[name]] | {
+        "modality": record.modality,
+        "bundle_root": part("bundle_root"),
+    }
+    if name == "train":
+        config["network_def"]["like"] = part("find_checkpoint", "bundle_root", path=None, modality="@kind")
+    return config
+
+
+def settings_page() -> str:
+    lines = ["# Settings", "", INTRODUCTION]
+    for group in GROUPS:
+        lines += ["", f"## {group.__doc__}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
+        for name, default in group().model_dump(mode="json").items():
+            if name in Acquisition.model_fields:
+                default = Acquisition.model_fields[name].default
+            shown = "" if default is None else f"`{default if isinstance(default, str) else json.dumps(default)}`"
+            lines.append(f"| `{name}` | {shown} | {group.model_fields[name].description} |")
+    return "\n".join(lines) + "\n"
+
+
+def build_configs(root: Path) -> None:
+    for name, config in all_configs().items():
+        write_json(root / "configs" / f"{name}.json", config)
+    write_bytes(root / "docs" / "settings.md", settings_page().encode())
 
 
 def metadata(record: Record) -> dict[str, Any]:
@@ -76,6 +98,7 @@ def main() -> None:
     for checkpoint in map(Checkpoint.load, parser.parse_args().checkpoints):
         name = "model" if checkpoint.record.model == "eudiff" else checkpoint.record.model
         checkpoint.save(BUNDLES / f"uqrecon_{checkpoint.record.modality}" / "models" / f"{name}.pt")
+    build_configs(ROOT)
     for modality in MODALITIES:
         build(BUNDLES / f"uqrecon_{modality}", BUNDLES / f"uqrecon_{modality}")
 

@@ -24,8 +24,8 @@ from uqrecon.data.nifti import write_nifti
 from uqrecon.files import write_json
 from uqrecon.modalities import modality_named
 from uqrecon.physics.acquisition import Acquisition
+from uqrecon.pipeline.configs import run_config
 from uqrecon.pipeline.phantoms import write_phantoms
-from uqrecon.pipeline.running import run_config
 
 # A value that is listed twice is drawn twice as often.
 CT_TRAINING = [Acquisition()] * 30 + [

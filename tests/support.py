@@ -1,5 +1,6 @@
 """Tiny settings, and files in the real layouts."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from uqrecon.model.network import HyperDM
 from uqrecon.physics.geometry import Geometry
 from uqrecon.physics.measurement import Measurement
 from uqrecon.physics.radon import Radon
+from uqrecon.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -80,6 +82,22 @@ def bundle_command(config, **settings):
 
 def run(command, **options):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=600, check=False, **options)
+
+
+@contextlib.contextmanager
+def interrupted(monkeypatch, at):
+    """Training saves after every step, and is stopped by Ctrl-C as step `at` begins."""
+    step = Trainer.step
+
+    def stop(self, batch):
+        if self.state.iteration == at:
+            raise KeyboardInterrupt
+        return step(self, batch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("uqrecon.training.trainer.SAVE_SECONDS", 0)
+        patch.setattr(Trainer, "step", stop)
+        yield
 
 
 def small_network(seed=0, **changes):

@@ -2,8 +2,10 @@ import shutil
 import sys
 
 import monai.bundle
+import numpy as np
 import pytest
 import torch
+from monai.data import MetaTensor
 
 import uqrecon
 from scripts.build_bundles import build
@@ -24,7 +26,7 @@ def test_bundle_is_what_the_script_builds_from_the_configs(bundle, tmp_path):
     build(bundle, tmp_path / "fresh")
     for path in (tmp_path / "fresh").rglob("*.*"):
         assert path.read_bytes() == (bundle / path.relative_to(tmp_path / "fresh")).read_bytes(), (
-            "run scripts/build_bundles.py"
+            "run scripts.build_bundles"
         )
 
 
@@ -32,8 +34,27 @@ def test_bundle_is_what_the_script_builds_from_the_configs(bundle, tmp_path):
 def test_monai_loads_the_trained_weights(bundle, workflow):
     network = monai.bundle.load(bundle.name, bundle_dir=bundle.parent, workflow_type=workflow, device="cpu")
     torch.testing.assert_close(dict(network.state_dict()), weights_of(bundle / "models" / "model.pt"), atol=0, rtol=0)
-    image = torch.tensor(IMAGES[bundle.name].T[None].copy()).float()
-    assert (network(image)[:, :1] - image).std() < 0.12 * image.std()
+    image = MetaTensor(torch.tensor(IMAGES[bundle.name].T[None].copy()).float(), torch.diag(torch.tensor([2, 2, 2, 1])))
+    with torch.autocast("cpu", torch.bfloat16):
+        maps = network(image)
+    expected = uqrecon.load(modality=bundle.name).reconstruct(IMAGES[bundle.name])
+    np.testing.assert_array_equal(maps[0], np.concatenate([expected.recon.T, expected.au.T, expected.eu.T]))
+    assert maps.affine.equal(image.affine)
+
+
+def test_monai_finds_every_property_of_an_inference_bundle(bundle):
+    workflow = monai.bundle.create_workflow(config_file=str(bundle / "configs/inference.json"), workflow_type="infer")
+    assert workflow.check_properties() == []
+
+
+def test_copy_run_from_python_uses_its_own_weights_and_refuses_a_slip(bundle, tmp_path):
+    shutil.copy(bundle / "models" / "hyperdm.pt", bundle / "models" / "model.pt")
+    settings = {"input": str(save(tmp_path / "scan.nii", IMAGES[bundle.name])), "output_dir": str(tmp_path / "out")}
+    with pytest.raises(RuntimeError) as caught:
+        monai.bundle.run(config_file=str(bundle / "configs/inference.json"), veiws=20, **settings)
+    assert "did you mean --views?" in str(caught.value.__cause__)
+    monai.bundle.run(config_file=str(bundle / "configs/inference.json"), report=False, **settings)
+    assert read_json(tmp_path / "out/scan/scan.json")["model"]["name"] == "hyperdm"
 
 
 def test_monai_verifies_the_networks_inputs_and_outputs(bundle):

@@ -1,127 +1,125 @@
-"""The Python interface. It runs the packaged configs, so it gives the command line's numbers."""
+"""The Python interface. It builds the same parts as the configs, so it gives the command line's numbers."""
 
-import json
-import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import nibabel as nib
-import numpy as np
-import torch
-
-from uqrecon.data.grid import LPS
-from uqrecon.errors import InputError
-from uqrecon.files import atomic
-from uqrecon.model.checkpoint import Checkpoint
-from uqrecon.pipeline.running import run_config
+from uqrecon.data.case import Case
+from uqrecon.data.formats import ReadOptions
+from uqrecon.data.image import Image
+from uqrecon.data.naming import folder_name
+from uqrecon.data.readers import open_scan
+from uqrecon.data.scan import Scan, Volume
+from uqrecon.errors import InputError, plain_errors
+from uqrecon.inference.methods import Sampler
+from uqrecon.inference.networks import BundledNetwork, build_network, find_checkpoint
+from uqrecon.inference.probes import ProbeHandler
+from uqrecon.inference.reconstructor import Reconstructor
+from uqrecon.inference.scoring import ScoreHandler
+from uqrecon.modalities import DEFAULT, choose_modality, recognise
+from uqrecon.modalities.acquisitions import choose_acquisitions
+from uqrecon.modalities.transforms import Measured
+from uqrecon.outputs.result import HeldResult, Result, SavedResult
+from uqrecon.physics.acquisition import Acquisition
+from uqrecon.pipeline.configs import build, load_config, refuse_unknown, run_config
+from uqrecon.settings import Settings, config_settings
 
 PathLike = str | Path
 
 
-@dataclass(frozen=True)
-class Result:
-    """One case's maps, with the input's shape and axis order. Each is read when it is first used."""
+def one_case(path: PathLike, part: str | None, **settings: Any) -> Case:
+    from uqrecon.pipeline.scans import Scans  # finding files takes the DICOM libraries, which arrays don't need
 
-    folder: Path
-    scratch: TemporaryDirectory[str] | None = field(default=None, repr=False)
-
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        """The case's JSON: settings, calibration, metrics, flags and warnings."""
-        return dict(json.loads((self.folder / f"{self.folder.name}.json").read_bytes()))
-
-    def path(self, kind: str) -> Path:
-        return Path(self.folder / self.summary["maps"][kind])
-
-    def image(self, kind: str) -> Any:
-        return nib.load(self.path(kind))
-
-    @cached_property
-    def recon(self) -> np.ndarray:
-        return np.asarray(self.image("recon").dataobj)
-
-    @cached_property
-    def au(self) -> np.ndarray:
-        return np.asarray(self.image("au").dataobj)
-
-    @cached_property
-    def eu(self) -> np.ndarray:
-        return np.asarray(self.image("eu").dataobj)
-
-    @cached_property
-    def halfwidth(self) -> np.ndarray | None:
-        """None where no calibration applies; `summary["warnings"]` says why."""
-        return np.asarray(self.image("halfwidth").dataobj) if "halfwidth" in self.summary["maps"] else None
-
-    @property
-    def affine(self) -> np.ndarray:
-        return np.asarray(self.image("recon").affine)
-
-    def save(self, output_dir: PathLike) -> Path:
-        """Write the case's files to `output_dir/CASE`, which must not exist yet."""
-        if (target := Path(output_dir) / self.folder.name).exists():
-            raise InputError(f"{target}: exists already; choose another folder")
-        with atomic(target) as partial:
-            shutil.copytree(self.folder, partial, ignore=shutil.ignore_patterns(".*"))
-        return target
+    cases = Scans(Path(path).expanduser(), **settings).found.cases
+    chosen = [case for case in cases if part in (None, case.part, case.name)]
+    if len(chosen) != 1:
+        names = ", ".join(case.part or case.name for case in cases[:8])
+        raise InputError(f"{path}: holds {len(cases)} cases ({names}); name one as part, or use reconstruct_all")
+    return chosen[0]
 
 
-@dataclass(frozen=True)
+def read(path: PathLike, part: str | None = None, **options: Any) -> Scan:
+    """A file or folder as an `Image`, `Sinogram` or `KSpace`. `options` are the command's, such as `axes`."""
+    with plain_errors():
+        return open_scan(one_case(path, part, **dict(ReadOptions(**options))))
+
+
 class Model:
-    """A checkpoint and the settings to run it with: any of `configs/inference.json`."""
+    """Settings to run with: any of `configs/inference.json`. Each network is loaded once, when it is first needed."""
 
-    settings: dict[str, Any]
+    def __init__(self, settings: dict[str, Any], overlays: Sequence[PathLike] = ()) -> None:
+        self.settings, self.overlays = settings, overlays
+        self.networks: dict[object, BundledNetwork] = {}
+        checked = self.checked({})
+        self.checkpoint = find_checkpoint(checked.checkpoint, checked.modality, checked.model, required=False)
+
+    def checked(self, changes: dict[str, Any]) -> Settings:
+        given = {key: value for key, value in (self.settings | changes).items() if value is not None and "#" not in key}
+        defaults = config_settings("inference")
+        refuse_unknown(given, defaults)
+        with plain_errors():
+            return Settings(**defaults | given)
+
+    def reconstructor(self, scan: Scan, changes: dict[str, Any]) -> Reconstructor:
+        settings, given = self.checked(changes), self.settings | changes
+        loaded = None if changes.keys() & {"checkpoint", "modality", "model"} else self.checkpoint
+        loaded = loaded or find_checkpoint(settings.checkpoint, settings.modality, settings.model, required=False)
+        name = settings.modality or (loaded and loaded.record.modality) or scan.modality
+        name = name or (DEFAULT if settings.intensity_range else recognise(scan))
+        if self.overlays or any("#" in key for key in given):
+            return build(load_config("inference", self.overlays, **given | {"modality": name}), "reconstructor")
+        key = loaded.digest if loaded else name, settings.model, settings.device, settings.mixed_precision
+        if key not in self.networks:
+            loaded = loaded or find_checkpoint(None, name, settings.model)
+            self.networks[key] = build_network(
+                loaded, name, settings.device, mixed_precision=settings.mixed_precision, denoiser=settings.denoiser
+            )
+        network = self.networks[key]
+        checkpoint = network.checkpoint
+        modality = choose_modality(name, checkpoint, settings.intensity_range)
+        asked = {field: getattr(settings, field) for field in Acquisition.model_fields}
+        acquisitions = choose_acquisitions(modality, checkpoint, **asked)
+        measure = Measured(modality, acquisitions, network.device, settings.image_size, scoring=False)
+        drawn = settings.preset, settings.weight_sets, settings.trajectories, settings.sampler_steps
+        sampler = Sampler(network, checkpoint, *drawn, settings.seed, settings.save_samples)
+        return Reconstructor(sampler, measure, checkpoint, settings.method, settings.level, settings.slice_stride)
 
     def reconstruct(
-        self,
-        scan: PathLike | np.ndarray | torch.Tensor,
-        affine: np.ndarray | None = None,
-        name: str = "array",
-        **settings: Any,
+        self, scan: Any, affine: Any = None, name: str | None = None, part: str | None = None, **changes: Any
     ) -> Result:
-        """Reconstruct one scan: a file, a DICOM folder, or an image array (x, y) or (x, y, z) in real units.
+        """Reconstruct one scan in memory: a `KSpace`, a `Sinogram`, a path, or an image array in real units.
 
-        An array's RAS `affine` defaults to a MetaTensor's own, or else to 1 mm axes that run left, back and up.
+        An array is (x, y) or (x, y, z), with an `affine` as for `Image`.
         """
-        scratch = TemporaryDirectory(prefix="uqrecon-")
-        if not isinstance(scan, str | Path):
-            scan = save_array(scan, affine, Path(scratch.name) / f"{Path(name).name}.nii")
-        folders = self.run([scan], Path(scratch.name) / "out", {"report": False} | settings)
-        if len(folders) > 1:
-            raise InputError(f"{scan}: holds {len(folders)} cases; use reconstruct_all")
-        return Result(folders[0], scratch)
+        settings, case = self.checked(changes), Case("array", Path("array"), patient="array")
+        if affine is not None and isinstance(scan, str | Path | Scan):
+            raise InputError("affine is for an image array; a file, Sinogram or KSpace has its own")
+        if isinstance(scan, str | Path):
+            options = {key: getattr(settings, key) for key in (*ReadOptions.model_fields, "annotations")}
+            scan = open_scan(case := one_case(scan, part, **options))
+        scan = scan if isinstance(scan, Scan) else Image(scan, affine)
+        case = replace(case, name=folder_name(name), patient=folder_name(name)) if name else case
+        with plain_errors():
+            reconstructor = self.reconstructor(scan, changes)
+        run = reconstructor.begin(Volume.of(scan, reconstructor.measure.thin), case)
+        handlers = [ProbeHandler(), ScoreHandler()] if settings.probes else [ScoreHandler()]
+        handlers[0].plan([case])
+        slices = list(reconstructor.checked_slices(run))
+        run.feed(slices, handlers)
+        return HeldResult(run, slices)
 
     def reconstruct_all(
-        self, paths: PathLike | Sequence[PathLike], output_dir: PathLike, **settings: Any
-    ) -> list[Result]:
+        self, paths: PathLike | Sequence[PathLike], output_dir: PathLike, **changes: Any
+    ) -> list[SavedResult]:
         """Reconstruct files and folders into `output_dir`, with the tables and the report."""
-        folders = self.run([paths] if isinstance(paths, str | Path) else paths, output_dir, settings)
-        return [Result(folder) for folder in folders]
-
-    def run(self, paths: Sequence[PathLike], output_dir: PathLike, settings: dict[str, Any]) -> list[Path]:
-        inputs = [Path(path).expanduser() for path in paths]
-        return list(run_config("inference", input=inputs, output_dir=output_dir, **self.settings | settings))
+        given = self.settings | changes | {"input": paths, "output_dir": output_dir}
+        return [SavedResult(folder) for folder in run_config("inference", self.overlays, **given)]
 
 
-def save_array(image: np.ndarray | torch.Tensor, affine: np.ndarray | None, path: Path) -> Path:
-    affine = np.asarray(getattr(image, "affine", LPS) if affine is None else affine, dtype=float)
-    values = np.asarray(image.detach().cpu() if isinstance(image, torch.Tensor) else image)
-    values = values[0] if values.ndim == 4 and len(values) == 1 else values  # MONAI's channel axis
-    if values.ndim not in (2, 3) or values.dtype.kind not in "buif" or affine.shape != (4, 4):
-        raise InputError(f"an array must be a real 2D or 3D image with a 4×4 affine, not {values.dtype} {values.shape}")
-    nib.save(nib.Nifti2Image(values.astype(np.float32, copy=False), affine), path)
-    return path
-
-
-def load(checkpoint: PathLike | None = None, **settings: Any) -> Model:
+def load(checkpoint: PathLike | None = None, overlays: Sequence[PathLike] = (), **settings: Any) -> Model:
     """A model from a checkpoint file, or else the shipped one for each scan's modality."""
-    if checkpoint is not None:
-        Checkpoint.load(Path(checkpoint).expanduser())
-    return Model({"checkpoint": checkpoint} | settings)
+    return Model({"checkpoint": checkpoint} | settings, overlays)
 
 
 def train(model: str = "eudiff", overlays: Sequence[PathLike] = (), **settings: Any) -> Path:
@@ -131,11 +129,11 @@ def train(model: str = "eudiff", overlays: Sequence[PathLike] = (), **settings: 
     return Path(run_config(f"train_{model}", overlays, **settings))
 
 
-def calibrate(**settings: Any) -> Path:
+def calibrate(overlays: Sequence[PathLike] = (), **settings: Any) -> Path:
     """Run `configs/calibrate.json`, and return the new checkpoint's path."""
-    return Path(run_config("calibrate", **settings))
+    return Path(run_config("calibrate", overlays, **settings))
 
 
-def evaluate(**settings: Any) -> list[Result]:
+def evaluate(overlays: Sequence[PathLike] = (), **settings: Any) -> list[SavedResult]:
     """Run `configs/evaluate.json`."""
-    return [Result(folder) for folder in run_config("evaluate", **settings)]
+    return [SavedResult(folder) for folder in run_config("evaluate", overlays, **settings)]

@@ -4,12 +4,16 @@ import argparse
 import contextlib
 import json
 import logging
+import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from uqrecon import __version__
-from uqrecon.resources import CONFIGS
+from uqrecon.data.formats import ReadOptions
+from uqrecon.errors import report_briefly
+from uqrecon.settings import GROUPS, config_settings, is_path
 
 COMMANDS = {
     "reconstruct": (["inference"], "reconstruct scans, sinograms or k-space, with error bars"),
@@ -17,29 +21,6 @@ COMMANDS = {
     "evaluate": (["evaluate"], "score a model on held-out patients"),
     "calibrate": (["calibrate"], "recalibrate a model's error bars on your own scans"),
     "simulate": (["simulate"], "write an image's measurement as a sinogram or k-space file"),
-}
-HELP = {
-    "output_dir": "where results go",
-    "dataset_dir": "a folder of scans, or one with a datalist.json",
-    "annotations": "a LUNA16 or fastMRI+ table",
-    "checkpoint": "a model.pt; in training, the HyperDM model to start from",
-    "cache_dir": "keep decoded slices here between runs",
-    "modality": "ct or mri",
-    "model": "hyperdm, audiff or eudiff",
-    "preset": "fast (4 weight sets × 8 trajectories) or paper (10 × 100)",
-    "device": "auto, cpu, cuda or cuda:N",
-    "image_size": "resample to this many pixels along a slice's longer side",
-    "intensity_range": "LOW,HIGH, for CT that isn't in HU",
-    "views": "CT views over 360°",
-    "geometry": "parallel or fan",
-    "photons": "photons a CT ray; inf for none",
-    "noise": "Gaussian noise, as a fraction of the measurement's standard deviation",
-    "acceleration": "MRI acceleration",
-    "mask": "random, equispaced or equispaced_fraction",
-    "coils": "simulated MRI coils",
-    "level": "the error bars' coverage, such as 0.9",
-    "save_samples": "also write this many single samples",
-    "steps": "training steps a phase",
 }
 
 
@@ -57,21 +38,30 @@ def setting(text: str) -> Any:
     return text
 
 
-def add_settings(parser: argparse.ArgumentParser, configs: list[str]) -> None:
-    settings: dict[str, Any] = {}
-    for name in configs:
-        config = json.loads((CONFIGS / f"{name}.json").read_bytes())
-        settings |= {
-            key: value for key, value in config.items() if not isinstance(value, dict | list) and key not in settings
-        }
-    for name, default in settings.items():
-        if name == "input":
-            parser.add_argument("input", nargs="+", type=Path, metavar="PATH", help="files or folders")
-            continue
-        flags = dict.fromkeys(["-o"] * (name == "output_dir") + [f"--{name.replace('_', '-')}", f"--{name}"])
-        is_path = name.endswith("_dir") or name in ("checkpoint", "annotations")
-        shown = HELP.get(name, "") + ("" if default is None else f" (default: {json.dumps(default)})")
-        parser.add_argument(*flags, dest=name, type=Path if is_path else setting, metavar="X", help=shown)
+def add_settings(parser: argparse.ArgumentParser, defaults: dict[str, Any]) -> None:
+    for settings in GROUPS:
+        group = parser.add_argument_group(settings.__doc__)
+        for name, field in settings.model_fields.items():
+            if name == "input" and name in defaults:
+                parser.add_argument("input", nargs="+", type=Path, metavar="PATH", help=field.description)
+            elif name in defaults:
+                flags = dict.fromkeys(["-o"] * (name == "output_dir") + [f"--{name.replace('_', '-')}", f"--{name}"])
+                shown = "" if defaults[name] is None else f" (default: {json.dumps(defaults[name])})"
+                kind, values = describe_values(name, str(field.annotation))
+                text = f"{field.description}{shown}".replace("%", "%%")
+                group.add_argument(*flags, dest=name, type=kind, metavar=values, help=text)
+
+
+def describe_values(name: str, annotation: str) -> tuple[Callable[[str], Any], str]:
+    """How a flag's text is read, and what `--help` calls its values."""
+    if is_path(name):
+        return Path, "PATH"
+    if words := re.findall(r"Literal\[(.*?)\]", annotation):
+        return setting, words[0].replace("'", "").replace(", ", "|")
+    for kind, values in (("bool", "true|false"), ("float", "NUMBER"), ("int", "N")):
+        if re.search(rf"\b{kind}\b", annotation):
+            return setting, values
+    return str, "TEXT"
 
 
 def make_parser() -> Parser:
@@ -80,7 +70,9 @@ def make_parser() -> Parser:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (configs, text) in COMMANDS.items():
         command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-        add_settings(command, configs)
+        add_settings(
+            command, {key: value for config in configs[::-1] for key, value in config_settings(config).items()}
+        )
         command.add_argument(
             "--overlay", action="append", default=[], help="a JSON file of overrides, or a packaged one"
         )
@@ -88,29 +80,31 @@ def make_parser() -> Parser:
             command.add_argument("data", nargs="?", type=Path, metavar="DIR", help="the same as --dataset-dir")
     info = commands.add_parser("info", help="say how a file, folder or checkpoint will be read")
     info.add_argument("paths", nargs="+", type=Path, metavar="PATH")
-    info.add_argument("--annotations", type=Path, help=HELP["annotations"])
+    add_settings(info, dict.fromkeys(["annotations", *ReadOptions.model_fields]))
     return parser
 
 
 def main(arguments: list[str] | None = None) -> None:
-    settings = vars(make_parser().parse_args(arguments))
-    # These import MONAI, which takes seconds; help and mistyped options shouldn't wait for it.
-    from uqrecon.api import train
-    from uqrecon.pipeline.info import info
-    from uqrecon.pipeline.overrides import report_briefly
-    from uqrecon.pipeline.running import run_config
-
     report_briefly()
+    settings = vars(make_parser().parse_args(arguments))
+    # These import torch, which takes seconds; help and mistyped options shouldn't wait for it.
+    from uqrecon.api import train
+    from uqrecon.devices import keep_freed_memory
+    from uqrecon.pipeline.configs import run_config
+
+    keep_freed_memory()
     logger = logging.getLogger("uqrecon")
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False
     logger.setLevel(logging.INFO)
     command = settings.pop("command")
     if command == "info":
-        for path in settings["paths"]:
-            for line in info(path, settings["annotations"]):
-                print(line)
+        from uqrecon.pipeline.info import info
+
+        info(**settings)
         return
     overlays = settings.pop("overlay")
+    if overlays or settings.get("method") or settings.get("denoiser"):
+        sys.path.append(str(Path.cwd()))  # where the user's own module is likely to be
     if data := settings.pop("data", None):
         settings["dataset_dir"] = data
     if command == "train":

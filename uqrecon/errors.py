@@ -1,9 +1,13 @@
 """The one exception that users are meant to see."""
 
 import errno
+import logging
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import TracebackType
 
 from pydantic import ValidationError
 
@@ -51,6 +55,7 @@ def describe(error: ValidationError) -> str:
 
 def user_message(error: BaseException | None) -> str | None:
     """The line to show for an error that a user can mend, however deeply MONAI wrapped it; None for a bug."""
+    wrapped = False
     while error is not None:
         if isinstance(error, InputError):
             return str(error)
@@ -58,5 +63,34 @@ def user_message(error: BaseException | None) -> str | None:
             return describe(error)
         if isinstance(error, OSError) and error.errno is not None:
             return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
-        error = error.__cause__
+        if isinstance(error, TypeError) and "unexpected keyword" in str(error) and wrapped:
+            return f"an override isn't a setting of its component: {error}"
+        error, wrapped = error.__cause__, str(error).startswith("Failed to instantiate")
     return None
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn pydantic's complaints, and what MONAI wraps, into `InputError`."""
+    try:
+        yield
+    except (RuntimeError, ValidationError) as error:
+        if (message := user_message(error)) is None:
+            raise
+        raise InputError(message) from error
+
+
+def report_briefly() -> None:
+    """From here on, an error that the user can mend ends the program with its message and no traceback."""
+
+    def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        message = "interrupted; run the same command to go on" if kind is KeyboardInterrupt else user_message(error)
+        if message is None:
+            sys.__excepthook__(kind, error, traceback)
+        else:
+            print(f"error: {message}", file=sys.stderr)
+
+    sys.excepthook = report
+    logging.getLogger("ignite.engine").setLevel(logging.CRITICAL)  # it would log the error twice on its way up
+    # TensorBoard's writer thread hands a full disk on to the main thread, which reports it.
+    threading.excepthook = lambda event: None if user_message(event.exc_value) else threading.__excepthook__(event)

@@ -1,6 +1,7 @@
 """The processes that `torchrun` starts. Without it there is one rank, and these do nothing."""
 
 import atexit
+import logging
 import os
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -13,15 +14,16 @@ from uqrecon.devices import choose_device
 T = TypeVar("T")
 
 
-def start(name: str | torch.device) -> torch.device:
-    """Choose the device, and join the other ranks if there are any."""
-    device = choose_device(name)
+def join_ranks(device: str | torch.device) -> None:
+    """Only the first rank goes on logging."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
+        device = choose_device(device)
         if device.type == "cuda":
             torch.cuda.set_device(device)
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=1))
         atexit.register(dist.destroy_process_group)
-    return device
+        if not is_main():
+            logging.getLogger("uqrecon").setLevel(logging.ERROR)
 
 
 def rank() -> int:

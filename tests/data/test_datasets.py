@@ -16,7 +16,7 @@ from uqrecon.data.case import Case
 from uqrecon.data.datalist import Dataset, find_dataset
 from uqrecon.data.readers import open_scan
 from uqrecon.data.splits import split_patients
-from uqrecon.pipeline.job import find_data
+from uqrecon.pipeline.scans import Scans
 
 
 def listed(tmp_path, content, encoding="utf-8"):
@@ -97,7 +97,7 @@ def test_luna16_tree_brings_its_annotations_and_not_its_lung_masks(tmp_path):
     for name in ("subset0/1.3.6.nii", "subset1/1.3.7.nii", "seg-lungs-LUNA16/1.3.6.nii"):
         save(tmp_path / name, chest(16, 1))
     (tmp_path / "annotations.csv").write_text("seriesuid,coordX,coordY,coordZ,diameter_mm\n1.3.7,1,2,3,4\n")
-    assert {case.name: case.spheres for case in find_data([tmp_path], None).cases} == {
+    assert {case.name: case.spheres for case in Scans(tmp_path).found.cases} == {
         "1.3.6": (),
         "1.3.7": ((1, 2, 3, 4),),
     }

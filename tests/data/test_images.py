@@ -18,6 +18,7 @@ from uqrecon.data.grid import Grid
 from uqrecon.data.labels import lesion_mask
 from uqrecon.data.nifti import write_nifti
 from uqrecon.data.readers import open_scan
+from uqrecon.data.scan import read_batch
 from uqrecon.data.transforms import LoadSliced
 
 AFFINE = np.diag([-0.7, -0.9, 2.5, 1.0]) + np.outer([10, -20, 30, 0], [0, 0, 0, 1])
@@ -99,7 +100,7 @@ def through_itk(path, volume):
 def test_however_it_was_saved_it_reads_as_the_plain_file(tmp_path, name, write):
     volume = np.maximum(chest(), -1024)
     write(tmp_path / name, volume)
-    batch = LoadSliced()({"slices": [(Case("case", tmp_path / name), index) for index in range(3)]})
+    batch = read_batch([(load(tmp_path / name), index) for index in range(3)])
     np.testing.assert_array_equal(batch["image"][:, 0], volume.T)
     np.testing.assert_allclose(batch["scan"].grid.affine, AFFINE, atol=1e-5)
 

@@ -6,11 +6,11 @@ import torch
 from monai.networks.nets import UNet
 
 from tests.downstream.exports import SMALL_UNET, export
-from tests.support import weights_of
+from tests.support import interrupted, weights_of
 from uqrecon import InputError
-from uqrecon.downstream import training
 from uqrecon.downstream.task import RECORD_KEY
-from uqrecon.pipeline.running import load_config, run_config
+from uqrecon.files import write_torch
+from uqrecon.pipeline.configs import load_config, run_config
 
 VERSION_1 = Path(__file__).with_name("segmenter_version_1.pt")
 
@@ -61,7 +61,8 @@ def test_checkpoint_that_this_release_cannot_build_is_refused(data, tmp_path, ch
         run_config("segment", dataset_dir=data, checkpoint=tmp_path / "model.pt", output_dir=tmp_path / "out")
 
 
-def test_interrupted_training_gives_the_weights_of_an_unbroken_run(data, tmp_path, monkeypatch):
+@pytest.mark.parametrize("version", [1, 2])
+def test_interrupted_training_gives_the_weights_of_an_unbroken_run(data, tmp_path, monkeypatch, version):
     common = {
         "dataset_dir": data,
         "steps": 4,
@@ -71,18 +72,14 @@ def test_interrupted_training_gives_the_weights_of_an_unbroken_run(data, tmp_pat
         "size": 35,
     }
     run_config("train_segmentation", output_dir=tmp_path / "whole", **common)
-    step = training.TaskTrainer.step
-
-    def interrupt(self, number):
-        if number == 2:
-            raise KeyboardInterrupt
-        return step(self, number)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(training, "SAVE_SECONDS", 0)
-        patch.setattr(training.TaskTrainer, "step", interrupt)
+    with interrupted(monkeypatch, at=4):
         run_config("train_segmentation", output_dir=tmp_path / "broken", **common)
-    assert (tmp_path / "broken/resume/task.pt").exists()
+    state = torch.load(tmp_path / "broken/resume/task.pt")
+    if version == 1:
+        adam, muon = state["optimisers"]
+        adam["param_groups"] = adam["param_groups"][:1]
+        write_torch(tmp_path / "broken/resume/task.pt", [state["step"], state["network"], adam, muon])
+    assert state["step"] == 3
     run_config("train_segmentation", output_dir=tmp_path / "broken", **common)
     whole, broken = (weights_of(tmp_path / name / "model.pt") for name in ("whole", "broken"))
     assert all(whole[key].equal(broken[key]) for key in whole.keys() - {RECORD_KEY})

@@ -2,11 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from uqrecon.data.transforms import LoadSliced
 from uqrecon.downstream import estimate
 from uqrecon.downstream.plan import Variant
 from uqrecon.model.plain import PlainDenoiser
-from uqrecon.pipeline.running import load_config
+from uqrecon.pipeline.configs import load_config
 
 
 def test_forecast_of_plain_training_does_not_depend_on_how_many_samples_are_drawn(tmp_path, monkeypatch):
@@ -20,12 +19,9 @@ def test_forecast_of_plain_training_does_not_depend_on_how_many_samples_are_draw
     monkeypatch.setattr(estimate, "time", SimpleNamespace(perf_counter=lambda: sum(evaluations)))
 
     def forecast(steps, trajectories):
-        config = load_config("study", ["plain_unet"])
-        config.update({"output_dir": tmp_path, "phantoms": 6, "image_size": 32, "steps": steps})
-        config.update({"weight_sets": 2, "trajectories": trajectories})
-        return (
-            60 * estimate.estimate(config.get_parsed_content("plan"), LoadSliced(), [Variant("hyperdm")], 0, 0).minutes
-        )
+        settings = {"phantoms": 6, "image_size": 32, "steps": steps, "weight_sets": 2, "trajectories": trajectories}
+        plan = load_config("study", ["plain_unet"], output_dir=tmp_path, **settings).get_parsed_content("plan")
+        return 60 * estimate.estimate(plan, [Variant("hyperdm")], 0, 0).minutes
 
     few, many = (forecast(2, trajectories) - forecast(1, trajectories) for trajectories in (2, 8))
     assert few == pytest.approx(many)

@@ -10,7 +10,7 @@ from tests.downstream.exports import SMALL_RESNET, SMALL_UNET, export
 from tests.support import SMALL_NETWORK, read_json, voxels_of, weights_of
 from uqrecon import InputError
 from uqrecon.downstream.channels import StackUncertaintyd
-from uqrecon.pipeline.running import run_config
+from uqrecon.pipeline.configs import run_config
 
 
 def test_segmentation_learns_from_under_two_percent_of_slices_and_each_setting_sees_its_own_inputs(tmp_path):

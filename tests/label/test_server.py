@@ -17,7 +17,7 @@ from monailabel.client.client import MONAILabelClient, MONAILabelClientException
 import uqrecon
 from tests.support import chest, read_json, save, voxels_of
 from uqrecon.cli import main
-from uqrecon.pipeline.running import run_config
+from uqrecon.pipeline.configs import run_config
 
 AFFINE = np.array([[1.4, 0, 0, -90], [0, -1.3, 0, 40], [0, 0, 2.5, 7], [0, 0, 0, 1]])
 SLICER = {"result_extension": ".nrrd", "result_dtype": "uint8", "result_compress": False}

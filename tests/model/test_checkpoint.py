@@ -7,7 +7,8 @@ import torch
 import uqrecon
 from tests.support import ROOT, chest, small_network, weights_of
 from uqrecon import InputError
-from uqrecon.model.checkpoint import Checkpoint, build_network
+from uqrecon.inference.networks import build_network
+from uqrecon.model.checkpoint import Checkpoint
 
 
 def edited(ct_run, path, change):
@@ -26,7 +27,9 @@ def test_checkpoint_holds_what_it_is_and_rebuilds_its_network(ct_run):
         3,
         9,
     )
-    torch.testing.assert_close(dict(build_network(checkpoint, "cpu", 5).state_dict()), weights_of(ct_run / "model.pt"))
+    torch.testing.assert_close(
+        dict(build_network(checkpoint, "ct", "cpu", 5).state_dict()), weights_of(ct_run / "model.pt")
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,7 @@ def test_checkpoint_holds_what_it_is_and_rebuilds_its_network(ct_run):
 )
 def test_mismatched_checkpoint_is_an_error(ct_run, tmp_path, change, message):
     with pytest.raises(InputError, match=message):
-        Checkpoint.load(edited(ct_run, tmp_path / "model.pt", change))
+        uqrecon.load(edited(ct_run, tmp_path / "model.pt", change)).reconstruct(chest())
 
 
 def test_truncated_checkpoint_is_named(ct_run, tmp_path):

@@ -17,10 +17,19 @@ def exact_velocity(deviation):
     return velocity
 
 
-@pytest.mark.parametrize(("deviation", "steps"), [(1, 4), (0.5, 50), (0.5, 1000), (2, 50), (2, 1000)])
+@pytest.mark.parametrize(("deviation", "steps"), [(0.5, 50), (0.5, 1000), (2, 50), (2, 1000)])
 def test_sampler_keeps_a_gaussians_variance(deviation, steps):
     noise = torch.randn(20_000, generator=torch.Generator().manual_seed(0))
     assert sample(exact_velocity(deviation), noise, steps).var().item() == pytest.approx(deviation**2, rel=0.1)
+
+
+@pytest.mark.parametrize("deviation", [0.8, 1.25])
+def test_four_steps_are_eulers_on_the_exact_velocity(deviation):
+    angles = np.linspace(np.arccos(ALPHA_BAR[-1] ** 0.5), 0, 5)
+    cos, sin = np.cos(angles[:-1]), np.sin(angles[:-1])
+    gain = np.prod(1 + np.diff(angles) * cos * sin * (1 - deviation**2) / (cos**2 * deviation**2 + sin**2))
+    assert sample(exact_velocity(deviation), torch.ones(1), 4).item() == pytest.approx(gain, rel=1e-3)
+    assert gain == pytest.approx(deviation, rel=0.03)
 
 
 def test_a_thousand_steps_visit_every_timestep_of_the_linear_schedule():

@@ -1,30 +1,31 @@
-import json
 import sys
 
 import pytest
 
 import uqrecon
+from scripts.build_bundles import build_configs
 from tests.support import ROOT, TINY, bundle_command, chest, read_json, run, save, voxels_of
 from uqrecon import InputError
 from uqrecon.cli import main
+from uqrecon.pipeline.configs import load_config
 
 NAMES = ("train_hyperdm", "train_audiff", "train_eudiff", "inference", "evaluate", "calibrate")
 CONFIGS = {name: read_json(ROOT / "configs" / f"{name}.json") for name in NAMES}
 
 
-def test_what_the_configs_share_has_not_drifted():
-    hyperdm, audiff, eudiff = (CONFIGS[name] for name in NAMES[:3])
-    own = {"output_dir", "model", "job", "trainer", "run"}
-    for config in (audiff, eudiff):
-        assert {key: config[key] for key in hyperdm.keys() - own} == {key: hyperdm[key] for key in hyperdm.keys() - own}
-        assert config["base_trainer"] == hyperdm["trainer"]
-    for name, config in CONFIGS.items():
-        shared = config.keys() & hyperdm.keys() - own - {"load", "measure", "network_def"}
-        shared -= {"probes"} if name == "inference" else set()
-        assert {key: config[key] for key in shared} == {key: hyperdm[key] for key in shared}, name
-        assert config["network_def"] | {"denoiser": None} == hyperdm["network_def"] | {"denoiser": None}
-        for key, value in config.items():
-            assert isinstance(value, dict | list) or f'"@{key}"' in json.dumps(config), f"{name} ignores {key}"
+def test_configs_and_the_page_of_settings_are_what_the_script_builds(tmp_path):
+    build_configs(tmp_path)
+    for path in tmp_path.rglob("*.*"):
+        assert path.read_bytes() == (ROOT / path.relative_to(tmp_path)).read_bytes(), "run scripts.build_bundles"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_building_the_network_reads_no_scans_and_writes_nothing(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for settings in ({}, {"dataset_dir": "absent", "modality": "mri"}):
+        network = load_config(name, **settings).get_parsed_content("network_def")
+        assert network.architecture.channels == 1 + bool(settings)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_objectives_defaults_are_the_papers():
@@ -64,7 +65,9 @@ def test_bundle_command_line_ends_a_mistake_with_one_line(tmp_path, settings, me
         ({"acceleration": 4}, "doesn't apply to CT"),
         ({"modality": "mri", "center_fraction": 0.3}, "line budget"),
         ({"trainer#learning_rate": "high"}, "learning_rate"),
-        ({"trainer#lerning_rate": 1}, "isn't a setting"),
+        ({"trainer#lerning_rate": 1}, "lerning_rate"),
+        ({"sampler#stepz": 1}, "isn't a setting.*stepz"),
+        ({"traner#learning_rate": 1}, "isn't a setting"),
     ],
 )
 def test_bad_setting_is_named(tmp_path, settings, message):

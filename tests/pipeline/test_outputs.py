@@ -69,7 +69,7 @@ def test_outside_its_calibration_no_file_claims_a_level(ct_model, image, setting
     result = ct_model.reconstruct(image, **settings)
     assert result.halfwidth is None
     assert result.summary["calibration"] is None
-    assert not list(result.folder.glob("*halfwidth*"))
+    assert "uncalibrated_error" in result.kinds
     assert "no half-width map" in result.summary["warnings"][-1]
 
 
@@ -108,8 +108,9 @@ def test_bright_voxel_of_an_mhd_keeps_its_world_position(ct_model, tmp_path, siz
     sitk.WriteImage(image, tmp_path / "scan.mhd")
     result = ct_model.reconstruct(tmp_path / "scan.mhd", image_size=size, views=45)
     brightest = np.unravel_index(result.recon.argmax(), result.recon.shape)
+    folder = result.save(tmp_path / "out")
     for kind in ("recon", "au", "eu"):
-        written = sitk.ReadImage(result.folder / f"scan_{kind}.nii.gz")
+        written = sitk.ReadImage(folder / f"scan_{kind}.nii.gz")
         place = written.TransformIndexToPhysicalPoint([int(index) for index in brightest])
         np.testing.assert_allclose(
             place, image.TransformContinuousIndexToPhysicalPoint((8.5, 30.5, 2)), atol=0.46 if size is None else 1e-3

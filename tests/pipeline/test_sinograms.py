@@ -12,6 +12,7 @@ from tests.support import SMALL_NETWORK, TINY, chest, read_json, save
 from uqrecon import InputError
 from uqrecon.cli import main
 from uqrecon.data.case import Case
+from uqrecon.data.scan import read_batch
 from uqrecon.data.transforms import LoadSliced
 from uqrecon.modalities.ct import CT
 from uqrecon.physics.solvers import total_variation
@@ -26,7 +27,7 @@ def water_disc(views=9, **changes):
 
 
 def read_measurement(path, slices, size=None):
-    batch = LoadSliced(truth=False)({"slices": [(Case("case", path), index) for index in range(slices)]})
+    batch = read_batch([(LoadSliced().volume(Case("case", path), truth=False), index) for index in range(slices)])
     return CT().measure(batch, batch["scan"].grid.resized(size), None, thin=False).measurement
 
 

@@ -12,7 +12,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import uqrecon
-from tests.support import SMALL_NETWORK, TINY, bundle_command, chest, read_json, run, save, weights_of
+from tests.support import SMALL_NETWORK, TINY, bundle_command, chest, interrupted, read_json, run, save, weights_of
 from uqrecon import InputError
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.training.objectives import HyperDMObjective
@@ -30,7 +30,7 @@ def test_training_beats_fbp_with_error_bars_that_hold(ct_run):
     scores = scores_of(ct_run)
     assert scores["psnr"] > scores["fbp_psnr"] + 4
     assert scores["coverage"] > 0.88
-    assert scores["interval_score"] < scores["constant_interval_score"] * 1.5
+    assert scores["interval_score"] < scores["constant_interval_score"]
     assert {
         "coverage_lung",
         "coverage_bone",
@@ -42,7 +42,7 @@ def test_training_beats_fbp_with_error_bars_that_hold(ct_run):
     rows = list(csv.DictReader((ct_run / "metrics.csv").open()))
     assert [row["case"] for row in rows] == [entry["case"] for entry in read_json(ct_run / "datalist.json")["test"]]
     assert len(rows) == len(read_json(ct_run / "split.json")["test"]) == 6
-    assert not (ct_run / ".cache").exists()
+    assert not (ct_run / ".uqrecon-cache").exists()
     events = EventAccumulator(str(ct_run / "tensorboard" / "eudiff")).Reload()
     assert events.Scalars("psnr")[-1].step == events.Scalars("consistency")[-1].step == 60
 
@@ -71,13 +71,20 @@ def test_all_phases_train_with_the_plain_denoiser_and_a_frozen_base_stays(tmp_pa
 @pytest.mark.parametrize(
     ("model", "extra"), [("hyperdm", {"photons": 1e4}), ("audiff", {"modality": "mri", "batch_size": 2})]
 )
-def test_two_plus_two_steps_equal_four(tmp_path, model, extra):
-    uqrecon.train(model, output_dir=tmp_path / "split", **TINY | extra)
-    resumed = uqrecon.train(model, output_dir=tmp_path / "split", **TINY | extra | {"steps": 4})
-    assert_same_weights(
-        resumed, uqrecon.train(model, output_dir=tmp_path / "whole", **TINY | extra | {"steps": 4, "workers": 1})
-    )
+def test_five_plus_one_steps_equal_six_while_the_rate_decays(tmp_path, monkeypatch, model, extra):
+    settings = TINY | extra | {"steps": 6}
+    with interrupted(monkeypatch, at=6):
+        uqrecon.train(model, output_dir=tmp_path / "split", **settings)
+    resumed = uqrecon.train(model, output_dir=tmp_path / "split", **settings)
+    assert_same_weights(resumed, uqrecon.train(model, output_dir=tmp_path / "whole", **settings | {"workers": 1}))
     assert (tmp_path / "split" / "metrics.csv").read_text() == (tmp_path / "whole" / "metrics.csv").read_text()
+
+
+def test_more_steps_go_on_from_the_last_one(tmp_path):
+    first = Checkpoint.load(uqrecon.train("hyperdm", output_dir=tmp_path, **TINY)).record.phases[0]["history"]
+    (phase,) = Checkpoint.load(uqrecon.train("hyperdm", output_dir=tmp_path, **TINY | {"steps": 4})).record.phases
+    assert phase["history"][: len(first)] == first
+    assert [row["step"] for row in phase["history"] if "loss" in row] == [1, 2, 3, 4]
 
 
 def test_killed_run_resumes_to_the_same_weights(tmp_path):
@@ -104,6 +111,7 @@ def test_killed_run_resumes_to_the_same_weights(tmp_path):
         ({"views": 20}, "views was 45, and is now 20"),
         ({"lambda_eu": 0}, "weight was 0.5"),
         ({"steps": 1}, "already trained 2"),
+        ({"mixed_precision": False}, "mixed_precision was True"),
     ],
 )
 def test_other_settings_never_overwrite_a_run(tmp_path, change, message):
@@ -144,7 +152,7 @@ def test_bad_file_stops_training_before_its_first_step(tmp_path):
 
 
 def test_too_few_patients_still_train_but_claim_no_level_until_recalibrated(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(uqrecon.pipeline.train.log, "handlers", [caplog.handler])
+    monkeypatch.setattr("uqrecon.pipeline.train.log.handlers", [caplog.handler])
     data = scans(tmp_path / "data", 6)
     checkpoint = uqrecon.train("hyperdm", dataset_dir=data, output_dir=tmp_path / "out", **TINY)
     assert "needs 9 calibration patients" in caplog.text
@@ -188,8 +196,8 @@ RANKS = """
 import os, sys, torch, uqrecon
 from uqrecon.training.trainer import Trainer
 fit = Trainer.fit
-def fit_and_keep(self, snapshot=None):
-    fit(self, snapshot)
+def fit_and_keep(self, *state):
+    fit(self, *state)
     torch.save(self.network.state_dict(), f"{{self.name}}_{{os.environ['RANK']}}.pt")
 Trainer.fit = fit_and_keep
 for model in ("audiff", "eudiff"):

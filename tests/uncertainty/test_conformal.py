@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
+from uqrecon.physics.acquisition import Acquisition
 from uqrecon.uncertainty.calibration import Calibration, ScanCondition
 from uqrecon.uncertainty.conformal import conformal_factor, patients_needed, pool_patients
 from uqrecon.uncertainty.matching import find_calibration
@@ -60,6 +61,12 @@ REAL = {"source": "measured", "declared": None}
 )
 def test_a_calibration_applies_to_its_own_condition_only(changes, sampling, applies):
     assert (find_calibration([CALIBRATION], ScanCondition(**SIMULATED | changes), sampling) is not None) == applies
+
+
+def test_a_setting_newer_than_a_calibration_matches_it_only_at_its_default():
+    for noise, applies in ((0.0, True), (0.1, False)):
+        condition = ScanCondition(**SIMULATED, applied=Acquisition(noise=noise).numbers(["noise"]))
+        assert (find_calibration([CALIBRATION], condition, (4, 8, 4)) is not None) == applies
 
 
 def calibrated(views, photons, factor):

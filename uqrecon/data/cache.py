@@ -1,5 +1,7 @@
 """Decoded slices on disk, so that a training step never inflates a whole volume."""
 
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +19,9 @@ class SliceCache:
     It holds values as the file gave them, so no setting can make it stale.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path | None, output_dir: Path = Path()) -> None:
+        """Without a `folder` of the user's choice, it lies in `output_dir` until `clear` is called."""
+        self.folder, self.temporary = folder or output_dir / ".uqrecon-cache", folder is None
 
     def entry(self, case: Case) -> Path:
         return self.folder / f"{LAYOUT}-{case.stamp()}"
@@ -41,3 +44,12 @@ class SliceCache:
     def stacks(self, case: Case) -> Stacks:
         """The cached stacks; none if the scan isn't cached or needs no cache."""
         return {path.stem: np.load(path, mmap_mode="r") for path in self.entry(case).glob("*.npy")}
+
+    def clear(self) -> None:
+        """Delete a temporary cache's copies of the scans, and nothing else."""
+        if self.temporary and self.folder.is_dir():
+            for entry in self.folder.iterdir():
+                if re.fullmatch(r"(\.partial\.)?\d+-[0-9a-f]{24}", entry.name):
+                    shutil.rmtree(entry)
+            if not any(self.folder.iterdir()):
+                self.folder.rmdir()

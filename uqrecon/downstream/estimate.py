@@ -5,11 +5,7 @@ from dataclasses import dataclass
 
 from uqrecon.data.datalist import SPLITS
 from uqrecon.data.splits import patients_of
-from uqrecon.data.transforms import LoadSliced
 from uqrecon.downstream.plan import Plan, Variant
-from uqrecon.inference.reconstructor import Reconstructor
-from uqrecon.modalities.transforms import Measured
-from uqrecon.model.checkpoint import build_network
 from uqrecon.model.network import Sampling
 from uqrecon.pipeline.calibrate import SLICES
 
@@ -23,44 +19,43 @@ class Estimate:
     gigabytes: float
 
 
-def data_table(plan: Plan, load: LoadSliced) -> list[dict[str, object]]:
+def data_table(plan: Plan) -> list[dict[str, object]]:
     return [
         {
             "split": split,
             "patients": len(patients_of(cases)),
             "scans": len(cases),
-            "slices": sum(load.scan(c).slices for c in cases),
+            "slices": sum(plan.evaluator.load.scan(c).slices for c in cases),
         }
         for split in SPLITS
         if (cases := plan.dataset.split(split))
     ]
 
 
-def estimate(plan: Plan, load: LoadSliced, variants: list[Variant], exports: int, tasks: int) -> Estimate:
-    job, settings = plan.job, plan.job.settings
-    network = build_network(
-        job.checkpoint, job.device, 0, **job.modality.architecture, denoiser=plan.shared["denoiser"]
-    )
-    reconstructor = Reconstructor(
-        network, load, Measured(job.modality, job.device, settings.image_size), job.sampling, 0
-    )
-    reader = reconstructor.open(plan.dataset.split("test")[0])
+def estimate(plan: Plan, variants: list[Variant], exports: int, tasks: int) -> Estimate:
+    reconstructor, load, sampler = plan.reconstructor, plan.evaluator.load, plan.reconstructor.sampler
+    measured = reconstructor.open(plan.evaluator.volume(plan.dataset.split("test")[0]))
 
     def seconds(sampling: Sampling) -> float:
         began = time.perf_counter()
-        list(reconstructor.slices(reader, [0], job.acquisition, sampling))
+        list(reconstructor.drawing(sampling).slices(measured, [0]))
         return time.perf_counter() - began
 
-    fast = job.sampling.at_most_fast()
-    _, fast_slice, one_slice = seconds(fast), seconds(fast), seconds(job.sampling)
+    fast = sampler.sampling.at_most_fast()
+    _, fast_slice, one_slice = seconds(fast), seconds(fast), seconds(sampler.sampling)
     # The split denoiser's samples are nearly free, while the plain one pays for each in full.
-    unit = fast_slice if network.denoiser.predicts_mean else fast_slice / (fast.weight_sets * fast.trajectories)
-    slices = {str(row["split"]): -(-int(str(row["slices"])) // settings.slice_stride) for row in data_table(plan, load)}
-    pixels, total = reader.grid.stack_shape[1] * reader.grid.stack_shape[2], sum(slices.values())
-    trained = [variant for variant in variants if variant.weight is not None or not job.checkpoint]
-    steps = sum(job.steps(v.model) * STEP_COSTS["hyperdm" if v.name == "audiff_0" else v.model] for v in trained)
+    unit = fast_slice if sampler.network.denoiser.predicts_mean else fast_slice / (fast.weight_sets * fast.trajectories)
+    slices = {str(row["split"]): -(-int(str(row["slices"])) // reconstructor.slice_stride) for row in data_table(plan)}
+    pixels, total = measured.grid.stack_shape[1] * measured.grid.stack_shape[2], sum(slices.values())
+    trained = [variant for variant in variants if variant.weight is not None or not reconstructor.checkpoint]
+    lengths = dict.fromkeys(STEP_COSTS, plan.later_steps) | {"hyperdm": plan.first_steps}
+    steps = sum(lengths[v.model] * STEP_COSTS["hyperdm" if v.name == "audiff_0" else v.model] for v in trained)
     written = exports * total + (len(variants) - exports) * slices["test"]
     calibration = sum(min(load.scan(case).slices, SLICES) for case in plan.dataset.split("calibration"))
-    training = unit * (steps * settings.batch_size + tasks * TASK_COST / pixels)
-    time_taken = training + fast_slice * calibration * len(job.acquisitions) * len(trained) + one_slice * written
+    training = unit * (steps * plan.shared["batch_size"] + tasks * TASK_COST / pixels)
+    time_taken = (
+        training
+        + fast_slice * calibration * len(reconstructor.measure.acquisitions.each) * len(trained)
+        + one_slice * written
+    )
     return Estimate(time_taken / 60, 4 * pixels * (5 * written + 4 * total) / 1e9)

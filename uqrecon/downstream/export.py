@@ -27,8 +27,8 @@ class Entry(BaseModel, frozen=True):
     patient: str
     split: str
     recon: str
-    au: str
-    eu: str
+    au: str | None = None
+    eu: str | None = None
     truth: str | None = None
     direct: str | None = None
     label: str | None = None
@@ -73,9 +73,8 @@ class Export:
     def file(self, entry: Entry, kind: str) -> tuple[Path, Grid]:
         """The cached stack, and the map's grid."""
         if getattr(entry, kind) is None:
-            raise InputError(
-                f"{self.folder / entry.case}: has no {kind} map; only labelled, fully sampled scans get one"
-            )
+            makers = "HyperDM, AUDiff and EUDiff cases" if kind in ("au", "eu") else "labelled, fully sampled scans"
+            raise InputError(f"{self.folder / entry.case}: has no {kind} map; only {makers} get one")
         case = Case(entry.case, self.folder / getattr(entry, kind))
         scan = open_scan(case)
         with reading(case.path):
@@ -83,7 +82,7 @@ class Export:
         return self.cache.entry(case) / "image.npy", scan.grid
 
     def grid(self, entry: Entry) -> Grid:
-        return self.file(entry, "au")[1]
+        return self.file(entry, "recon")[1]
 
     def stack(self, entry: Entry, kind: str) -> np.ndarray:
         """(slices, rows, columns), mapped from the cache."""

@@ -2,32 +2,23 @@
 
 import json
 import logging
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import ignite.distributed as idist
-from pydantic import Field, NonNegativeFloat
-
 from uqrecon.data.datalist import SPLITS, as_datalist
 from uqrecon.errors import InputError
 from uqrecon.files import write_json
+from uqrecon.physics.acquisition import Acquisition
+from uqrecon.pipeline.configs import build, load_config, run_config
 from uqrecon.pipeline.held_out import marks_of
-from uqrecon.pipeline.job import Job
-from uqrecon.pipeline.running import load_config, run_config
-from uqrecon.pipeline.settings import Checked, OneOrMore
 from uqrecon.seeds import seed_of
+from uqrecon.settings import config_settings
 
 log = logging.getLogger(__name__)
 LAMBDAS = {"audiff": "lambda_au", "eudiff": "lambda_eu"}
 TITLES = {"hyperdm": "HyperDM", "audiff": "AUDiff", "eudiff": "EUDiff"}
-TRAINING_ONLY = ("denoiser",)
-
-
-class PlanSettings(Checked):
-    lambdas: OneOrMore[NonNegativeFloat]
-    case_limit: int | None = Field(None, ge=1)
-    training_overrides: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,45 +44,46 @@ class Plan:
         shared: Top-level settings, passed on to each config that has them.
     """
 
-    def __init__(self, shared: dict[str, Any], **values: Any) -> None:
-        self.settings = PlanSettings(**values)
-        self.job = job = Job(task="train", **{key: value for key, value in shared.items() if key not in TRAINING_ONLY})
-        if idist.get_world_size() > 1:
+    def __init__(
+        self, shared: dict[str, Any], lambdas: list[float], case_limit: int | None, training_overrides: dict[str, Any]
+    ) -> None:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             raise InputError("a sweep or study runs in one process; train with torchrun first, and give its checkpoint")
-        self.output, self.split = job.output, job.output / "split.json"
-        ordered = {split: sorted(job.dataset.split(split), key=lambda c: seed_of((c.patient,))) for split in SPLITS}
-        kept = {case for cases in ordered.values() for case in cases[: self.settings.case_limit]}
-        self.dataset = replace(job.dataset, cases=[case for case in job.dataset.cases if case in kept])
+        self.case_limit, self.training_overrides = case_limit, training_overrides
+        config = load_config("train_eudiff", **shared | training_overrides)
+        self.evaluator, dataset = build(config, "evaluator"), build(config, "splits")
+        self.reconstructor, self.cache = self.evaluator.reconstructor, self.evaluator.load.cache
+        self.modality, self.acquisition = self.reconstructor.modality, self.reconstructor.measure.acquisitions.each[0]
+        self.first_steps, self.later_steps = build(config, "base_trainer#steps"), build(config, "trainer#steps")
+        self.output: Path = shared["output_dir"]
+        self.split, self.base = self.output / "split.json", shared["checkpoint"] or self.output / "hyperdm" / "model.pt"
+        ordered = {split: sorted(dataset.split(split), key=lambda c: seed_of((c.patient,))) for split in SPLITS}
+        kept = {case for cases in ordered.values() for case in cases[:case_limit]}
+        self.dataset = replace(dataset, cases=[case for case in dataset.cases if case in kept])
         if not self.dataset.split("test"):
-            raise InputError(f"{job.settings.dataset_dir}: has no test patients")
-        resolved = {
+            raise InputError(f"{shared['dataset_dir']}: has no test patients")
+        self.shared = {key: value for key, value in shared.items() if key not in ("output_dir", "checkpoint")} | {
             "dataset_dir": self.split,
-            "annotations": job.dataset.annotations,
-            "cache_dir": job.cache.folder,
-            "hyperdm_steps": job.steps("hyperdm"),  # the runs see only the split, not that it lists phantoms
+            "annotations": dataset.annotations,
+            "cache_dir": self.cache.folder,
+            "hyperdm_steps": self.first_steps,  # the runs see only the split, not that it lists phantoms
         }
-        self.shared = {
-            key: value for key, value in shared.items() if key not in ("output_dir", "checkpoint")
-        } | resolved
-        self.base = job.settings.checkpoint or self.output / "hyperdm" / "model.pt"
-        self.swept = [Variant(model, weight) for model in LAMBDAS for weight in sorted(set(self.settings.lambdas))]
+        self.swept = [Variant(model, weight) for model in LAMBDAS for weight in sorted(set(lambdas))]
 
     def identity(self) -> dict[str, Any]:
-        given = {key: value for key, value in self.shared.items() if not isinstance(value, Path) and key != "device"}
+        apart = ("device", *Acquisition.model_fields)
+        given = {key: value for key, value in self.shared.items() if not isinstance(value, Path) and key not in apart}
+        own = {"case_limit": self.case_limit, "training_overrides": self.training_overrides}
         data = seed_of(tuple(sorted(marks_of(self.dataset.cases))))
-        return (
-            self.job.identity()
-            | given
-            | self.settings.model_dump(exclude={"lambdas"})
-            | {"task": "study", "data": data}
-        )
+        return self.reconstructor.identity() | given | own | {"task": "study", "data": data}
 
     def write_split(self) -> None:
-        write_json(self.split, as_datalist(self.dataset, self.job.modality.name, self.job.modality.intensity_range))
+        write_json(self.split, as_datalist(self.dataset, self.modality.name, self.modality.intensity_range))
 
     def run(self, config: str, folder: str, **settings: Any) -> Path:
-        known = load_config(config).get()
-        passed = {key: value for key, value in self.shared.items() if key in known}
+        passed = {key: value for key, value in self.shared.items() if key in config_settings(config)}
+        if not config.startswith("train"):  # only training takes several acquisitions
+            passed |= {key: value[0] for key, value in passed.items() if key in Acquisition.model_fields and value}
         log.info("\n== %s", folder)
         run_config(config, **passed | settings, output_dir=self.output / folder)
         return self.output / folder
@@ -101,10 +93,10 @@ class Plan:
 
     def train(self, variant: Variant, evaluate: bool = True) -> Path:
         """The folder of the run, which holds its scorecard if it was to `evaluate`."""
-        settings = self.settings.training_overrides | {"evaluate": evaluate}
+        settings = self.training_overrides | {"evaluate": evaluate}
         if variant.weight is not None:
             settings |= {"checkpoint": self.base, LAMBDAS[variant.model]: variant.weight}
-        elif self.job.checkpoint:
+        elif self.reconstructor.checkpoint:
             return self.run("evaluate", variant.name, checkpoint=self.base) if evaluate else self.output
         return self.run(f"train_{variant.model}", variant.name, **settings)
 

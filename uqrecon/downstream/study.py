@@ -3,35 +3,26 @@
 import logging
 import shutil
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import nibabel as nib
 import numpy as np
 
 from uqrecon.data.tables import write_table
-from uqrecon.data.transforms import LoadSliced
 from uqrecon.downstream.estimate import data_table, estimate
 from uqrecon.downstream.plan import LAMBDAS, Plan, Variant, read_scorecard
 from uqrecon.downstream.scores import paired_difference
-from uqrecon.downstream.sweep import clear_cache, write_sweep
+from uqrecon.downstream.sweep import write_sweep
 from uqrecon.errors import InputError
 from uqrecon.files import write_bytes
-from uqrecon.inference.reconstructor import CaseReader
-from uqrecon.modalities.transforms import Measured
 from uqrecon.outputs.study import case_figure, write_study
+from uqrecon.pipeline.configs import load_config, run_config
 from uqrecon.pipeline.folder import claim
-from uqrecon.pipeline.running import load_config, run_config
-from uqrecon.pipeline.settings import Checked
+from uqrecon.settings import config_settings
 
 log = logging.getLogger(__name__)
 APPLY = {"segmentation": "segment", "classification": "classify"}
 Table = list[dict[str, Any]]
-
-
-class StudySettings(Checked):
-    downstream: Literal["auto", "segmentation", "classification", "none"]
-    task_overrides: dict[str, Any]
-    estimate_only: bool
 
 
 def choose_task(plan: Plan, asked: str) -> str | None:
@@ -42,15 +33,15 @@ def choose_task(plan: Plan, asked: str) -> str | None:
         "classification": all(any(case.classes or case.slice_classes for case in cases) for cases in splits),
     }
     if asked in possible and not possible[asked]:
-        raise InputError(f"{plan.job.settings.dataset_dir}: its training and test cases lack labels for {asked}")
-    order = list(possible) if plan.job.modality.has_lungs else list(possible)[::-1]
+        raise InputError(f"the training and test cases lack labels for {asked}")
+    order = list(possible) if plan.modality.has_lungs else list(possible)[::-1]
     return next((task for task in order if possible[task] and asked in ("auto", task)), None)
 
 
 def downstream_table(plan: Plan, task: str, exports: dict[Variant, Path], overrides: dict[str, Any]) -> Table:
     """A row for each image, setting and score, with its paired difference from HyperDM in the same setting."""
     base = exports[Variant("hyperdm")]
-    common = {"seed": plan.job.settings.seed, "device": plan.job.settings.device} | overrides
+    common = {"seed": plan.shared["seed"], "device": plan.shared["device"]} | overrides
 
     def run(config: str, folder: str, **settings: Any) -> Any:
         known = load_config(config)
@@ -59,7 +50,7 @@ def downstream_table(plan: Plan, task: str, exports: dict[Variant, Path], overri
         return run_config(config, **passed | settings, output_dir=plan.output / folder)
 
     results = {("originals", 1): run(f"train_{task}", "task_1_originals", dataset_dir=base, setting=1, source="truth")}
-    images = {plan.job.modality.direct_name: (base, "direct")} | {
+    images = {plan.modality.direct_name: (base, "direct")} | {
         v.name: (folder, "recon") for v, folder in exports.items()
     }
     for name, (folder, source) in images.items():
@@ -81,13 +72,12 @@ def downstream_table(plan: Plan, task: str, exports: dict[Variant, Path], overri
     return sorted(rows, key=lambda row: row["score"] not in ("dice", "macro_auc"))
 
 
-def draw_case(plan: Plan, load: LoadSliced, folders: dict[Variant, Path]) -> bytes:
-    job, case = plan.job, plan.dataset.split("test")[0]
-    stride = job.settings.slice_stride
-    reader = CaseReader(case, load, Measured(job.modality, job.device, job.settings.image_size), job.settings.seed)
-    grid = reader.grid.thinned(stride)
+def draw_case(plan: Plan, folders: dict[Variant, Path]) -> bytes:
+    case, stride = plan.dataset.split("test")[0], plan.reconstructor.slice_stride
+    measured = plan.reconstructor.open(plan.evaluator.volume(case))
+    grid, modality = measured.grid.thinned(stride), measured.modality
     index = grid.stack_shape[0] // 2
-    sample = reader.sample(reader.batch([index * stride]), job.acquisition)
+    sample = measured.sample(measured.batch([index * stride]))
     measurement = sample.measurement
     assert sample.truth is not None
     direct, truth = (
@@ -100,22 +90,24 @@ def draw_case(plan: Plan, load: LoadSliced, folders: dict[Variant, Path]) -> byt
         return grid.to_stack(np.asarray(image.dataobj))[index].copy()
 
     models = {v.title: [slice_of(folder, kind) for kind in ("recon", "au", "eu")] for v, folder in folders.items()}
-    window = next(iter(job.modality.windows(reader.reference()).values()))
-    return case_figure({job.modality.direct_name: direct, "Truth": truth}, models, window, job.modality.unit)
+    window = next(iter(modality.windows(measured.reference).values()))
+    return case_figure({modality.direct_name: direct, "Truth": truth}, models, window, modality.unit)
 
 
-def study(plan: Plan, **values: Any) -> Path:
-    settings, load, job = StudySettings(**values), LoadSliced(), plan.job
-    task = choose_task(plan, settings.downstream)
-    main = [Variant("hyperdm"), *(Variant(model, load_config(f"train_{model}")[key]) for model, key in LAMBDAS.items())]
+def run_study(plan: Plan, downstream: str, task_overrides: dict[str, Any], estimate_only: bool) -> Path:
+    task = choose_task(plan, downstream)
+    main = [
+        Variant("hyperdm"),
+        *(Variant(model, config_settings(f"train_{model}")[key]) for model, key in LAMBDAS.items()),
+    ]
     variants = list(dict.fromkeys([*main, *(Variant(model, 0.0) for model in LAMBDAS), *plan.swept]))
     exported = [*main, Variant("eudiff", 0.0)] if task else []
-    forecast = estimate(plan, load, variants, len(exported), 2 + 2 * len(exported) if task else 0)
+    forecast = estimate(plan, variants, len(exported), 2 + 2 * len(exported) if task else 0)
     log.info(
         "This study trains %d models, with %s. From the start it takes roughly %.0f minutes and %.1f GB.",
         *(len(variants), task or "no downstream task", forecast.minutes, forecast.gigabytes),
     )
-    if settings.estimate_only:
+    if estimate_only:
         return plan.output
     with claim(plan.output, plan.identity()):
         if not plan.split.exists() and (free := shutil.disk_usage(plan.output).free / 1e9) < forecast.gigabytes:
@@ -123,27 +115,24 @@ def study(plan: Plan, **values: Any) -> Path:
         plan.write_split()
         folders = {variant: plan.train(variant, evaluate=variant not in exported) for variant in variants}
         for variant in exported:
-            export = {"input": [plan.split], "checkpoint": plan.checkpoint(variant)}
-            export |= job.acquisition.model_dump(include=set(job.modality.settings))
+            export: dict[str, Any] = {"checkpoint": plan.checkpoint(variant), "measure#scoring": True}
             folders[variant] = plan.run("inference", f"export_{variant.name}", **export)
 
         swept = write_sweep(plan, folders)
-        scores, direct = read_scorecard(folders[main[0]])["scores"], job.modality.direct_name
+        scores, direct = read_scorecard(folders[main[0]])["scores"], plan.modality.direct_name
         baseline = {"model": direct} | {
             name: scores[f"{direct.lower().replace('-', '_')}_{name}"]["mean"] for name in ("psnr", "ssim")
         }
         chosen = [row for row in swept if row["lambda"] == 0 or Variant(row["model"], row["lambda"]) in main]
-        tables = {"data": data_table(plan, load), "uncertainty": [*chosen, baseline], "sweep": swept}
+        tables = {"data": data_table(plan), "uncertainty": [*chosen, baseline], "sweep": swept}
         if task:
-            tables["downstream"] = downstream_table(
-                plan, task, {v: folders[v] for v in exported}, settings.task_overrides
-            )
+            tables["downstream"] = downstream_table(plan, task, {v: folders[v] for v in exported}, task_overrides)
         for name, rows in tables.items():
             write_table(plan.output / f"{name}.csv", rows)
-        write_bytes(plan.output / "case.png", draw_case(plan, load, {variant: folders[variant] for variant in main}))
+        write_bytes(plan.output / "case.png", draw_case(plan, {variant: folders[variant] for variant in main}))
         write_study(
-            plan.output, tables, f"{job.modality.name.upper()}, {job.modality.declare(job.acquisition, 'simulated')}"
+            plan.output, tables, f"{plan.modality.name.upper()}, {plan.modality.declare(plan.acquisition, 'simulated')}"
         )
-        clear_cache(plan)
+        plan.cache.clear()
     log.info("\nStudy: %s", plan.output / "report.html")
     return plan.output

@@ -5,7 +5,7 @@ from typing import Any
 
 from uqrecon.data.tables import write_table
 from uqrecon.downstream.plan import Plan, Variant, read_scorecard
-from uqrecon.files import remove, write_bytes
+from uqrecon.files import write_bytes
 from uqrecon.outputs.study import sweep_chart
 from uqrecon.pipeline.folder import claim
 
@@ -30,14 +30,9 @@ def write_sweep(plan: Plan, folders: dict[Variant, Path]) -> list[dict[str, Any]
     return rows
 
 
-def clear_cache(plan: Plan) -> None:
-    if plan.job.settings.cache_dir is None:
-        remove(plan.job.cache.folder)
-
-
-def sweep(plan: Plan) -> Path:
+def run_sweep(plan: Plan) -> Path:
     with claim(plan.output, plan.identity()):
         plan.write_split()
         write_sweep(plan, {variant: plan.train(variant) for variant in [Variant("hyperdm"), *plan.swept]})
-        clear_cache(plan)
+        plan.cache.clear()
     return plan.output / "sweep.csv"

@@ -1,44 +1,26 @@
 """What segmentation and classification share: settings, inputs and the stored model."""
 
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Literal
 
-import ignite.distributed as idist
 import numpy as np
 import torch
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 from torch import Tensor, nn
 
-from uqrecon import ranks
 from uqrecon.data.cache import SliceCache
+from uqrecon.devices import choose_device
 from uqrecon.downstream.channels import ChannelScaling
 from uqrecon.downstream.export import Entry, Export
 from uqrecon.downstream.networks import NetworkDefinition
 from uqrecon.errors import InputError, describe, reading
 from uqrecon.model.checkpoint import read_torch
 from uqrecon.model.layers import reduced_precision
-from uqrecon.pipeline.settings import Checked
-from uqrecon.seeds import seed_of
+from uqrecon.settings import Settings
 
 RECORD_KEY = "uqrecon_task"
-
-
-class TaskSettings(Checked):
-    """`source` is the image that stands for the reconstruction: ours, the FBP or zero-filled one, or the original."""
-
-    dataset_dir: Path | None
-    output_dir: Path
-    checkpoint: Path | None = None
-    setting: int = Field(2, ge=1, le=3)
-    source: Literal["recon", "direct", "truth"] = "recon"
-    split: Literal["validation", "test"] = "test"
-    device: str = "auto"
-    seed: int = Field(0, ge=0)
-    steps: int | None = Field(None, ge=1, le=10**8)
-    batch_size: int = Field(1, ge=1, le=4096)
-    size: int = Field(64, ge=32, le=1024)
-    shift: int = Field(0, ge=0, le=1024)
 
 
 class TaskRecord(BaseModel):
@@ -59,14 +41,16 @@ class Task(ABC):
     name: str
 
     def __init__(self, **values: Any) -> None:
-        self.settings = settings = TaskSettings(**values)
-        self.device = ranks.start(settings.device)
-        if idist.get_world_size() > 1:
+        self.settings = settings = Settings(**values)
+        self.device = choose_device(settings.device)
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             raise InputError("downstream tasks run in one process; start them without torchrun")
         if settings.dataset_dir is None or (settings.steps is None and settings.checkpoint is None):
             raise InputError(f"{'checkpoint' if settings.dataset_dir else 'dataset_dir'} isn't set")
-        self.export = Export.read(settings.dataset_dir, SliceCache(settings.output_dir / ".cache"))
+        self.export = Export.read(settings.dataset_dir, SliceCache(None, settings.output_dir))
         self.stored = self.read_checkpoint(settings.checkpoint) if settings.checkpoint else None
+        self.setting: int
+        self.size: int
         self.setting, self.size = (
             (self.stored[0].setting, self.stored[0].size) if self.stored else (settings.setting, settings.size)
         )
@@ -82,7 +66,6 @@ class Task(ABC):
         self.export.refuse_leaks({entry.patient for entry in self.training})
         self.labels = self.stored[0].labels if self.stored else self.find_labels(labelled)
         self.scaling: ChannelScaling
-        torch.manual_seed(seed_of((settings.seed, "task weights")))  # the config builds its MONAI network next
 
     def read_checkpoint(self, path: Path) -> tuple[TaskRecord, dict[str, Tensor]]:
         weights = read_torch(path)

@@ -1,33 +1,40 @@
 """The engine that takes cases through a task: validation, calibration, evaluation or inference."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from ignite.engine import Engine
 
 from uqrecon import ranks
 from uqrecon.data.case import Case
+from uqrecon.data.scan import Volume
+from uqrecon.data.transforms import LoadSliced
 from uqrecon.errors import InputError
 from uqrecon.inference.reconstructor import Reconstructor
+from uqrecon.inference.run import Handler
 
 T = TypeVar("T")
 
 
-class Handler(Protocol):
-    def attach(self, engine: Any) -> Any: ...
-
-
 class Evaluator(Engine):
-    """One iteration is one case, and each case goes to one rank. `state.output` is the task's result."""
+    """One iteration is one case, and each case goes to one rank. `state.output` is the task's result.
 
-    def __init__(self, reconstructor: Reconstructor, handlers: Sequence[Handler] = ()) -> None:
+    A `Handler` scores or writes the cases that are reconstructed. Any other handler is attached as in Ignite.
+    """
+
+    def __init__(self, reconstructor: Reconstructor, load: LoadSliced, handlers: Sequence[Any] = ()) -> None:
         super().__init__(lambda engine, case: self.iterate(case))
-        self.reconstructor, self.name = reconstructor, ""
+        self.reconstructor, self.load, self.name = reconstructor, load, ""
         self.task: Callable[[Case], Any]
         self.results: list[Any] = []
         self.persevere = False
+        self.handlers = [handler for handler in handlers if isinstance(handler, Handler)]
         for handler in handlers:
-            handler.attach(self)
+            if handler not in self.handlers:
+                handler.attach(self)
+
+    def volume(self, case: Case) -> Volume:
+        return self.load.volume(case, truth=self.reconstructor.measure.thin)
 
     def iterate(self, case: Case) -> Any:
         try:

@@ -1,135 +1,165 @@
-"""A case's way from file to maps, a few slices at a time."""
+"""The one way from a scan to calibrated, checked maps."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-
-import numpy as np
-from torch import Tensor
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import asdict, astuple
+from typing import Any
 
 from uqrecon.data.case import Case
-from uqrecon.data.transforms import Batch, LoadSliced
+from uqrecon.data.scan import Volume
+from uqrecon.devices import full_precision
 from uqrecon.errors import InputError, naming
-from uqrecon.inference.sampling import Reconstruction, reconstruct
-from uqrecon.modalities.base import Modality, Reference, Sample
+from uqrecon.inference.measured import MeasuredScan
+from uqrecon.inference.methods import Method, OtherMethod, Sampler
+from uqrecon.inference.run import ScanRun
+from uqrecon.inference.sampling import Reconstruction
+from uqrecon.inference.slices import SliceResult, in_real_units
+from uqrecon.modalities import custom_name
+from uqrecon.modalities.base import SOURCES
 from uqrecon.modalities.transforms import Measured
-from uqrecon.model.network import HyperDM, Sampling
+from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.model.network import PRESETS, Sampling
 from uqrecon.physics.acquisition import Acquisition
-from uqrecon.uncertainty.calibration import ScanCondition
-from uqrecon.uncertainty.novelty import EPISTEMIC, Signals, log_peak
-from uqrecon.uncertainty.tally import SliceMaps
+from uqrecon.physics.measurement import Measurement
+from uqrecon.settings import LEVEL
+from uqrecon.uncertainty.calibration import Calibration, ScanCondition
+from uqrecon.uncertainty.conformal import patients_needed
+from uqrecon.uncertainty.matching import find_calibration
+from uqrecon.uncertainty.novelty import THRESHOLD, novelty
 
-BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
-
-
-@dataclass(frozen=True)
-class SliceResult:
-    """`residual` is ‖y − Ax̂‖ / ‖y‖. `peak_error` is a logarithm, like the signals."""
-
-    index: int
-    maps: SliceMaps
-    samples: np.ndarray
-    residual: float
-    signals: Signals
-    peak_error: float | None
-
-
-class CaseReader:
-    """One case, opened and checked, that can be measured slice by slice."""
-
-    def __init__(self, case: Case, load: LoadSliced, measure: Measured, seed: int) -> None:
-        self.case, self.load, self.measure, self.modality = case, load, measure, measure.modality
-        self.scan = load.scan(case)
-        self.grid, self.notes = measure.grid(self.scan), list(self.scan.notes)
-        with naming(case.path):
-            if self.scan.modality not in (None, self.modality.name):
-                found, wanted = str(self.scan.modality).upper(), self.modality.name.upper()
-                raise InputError(f"is {found}, but the model or the modality setting is {wanted}")
-            volume = load.volume(case)
-            self.notes += self.modality.check(volume, ())
-            name = self.scan.seed_name(volume.stacks)
-        self.name = f"{name} seed {seed}" if seed else name
-
-    def batch(self, indices: Sequence[int]) -> Batch:
-        slices, keys = [(self.case, index) for index in indices], [(self.name, index) for index in indices]
-        return self.load({"slices": slices, "keys": keys})
-
-    def sample(self, batch: Batch, acquisition: Acquisition) -> Sample:
-        return self.measure(batch | {"acquisition": acquisition})["sample"]
-
-    def batches(self, indices: Sequence[int]) -> Iterator[Batch]:
-        coils = 1 + getattr(self.scan, "coils", 1) // 4
-        size = min(8, BATCH_PIXELS[self.measure.device.type] // (coils * max(self.grid.stack_shape[1:]) ** 2)) or 1
-        return (self.batch(indices[first : first + size]) for first in range(0, len(indices), size))
-
-    def condition(self, acquisition: Acquisition) -> ScanCondition:
-        """Judged on the middle slice."""
-        sample = self.sample(self.batch([self.scan.slices // 2]), acquisition)
-        kind, observed = self.modality.observe(sample)
-        size = max(self.grid.stack_shape[1:])
-        if sample.source == "measured":
-            return ScanCondition(kind, sample.source, None, size, observed)
-        declared = self.modality.declare(acquisition, sample.source)
-        return ScanCondition(kind, sample.source, declared, size, observed, acquisition.numbers(self.modality.settings))
-
-    def truths(self) -> Iterable[np.ndarray]:
-        for batch in self.batches(range(self.scan.slices)):
-            yield from self.modality.truth(batch, self.grid)[:, 0].numpy()
-
-    def reference(self) -> Reference:
-        return self.modality.reference(self.scan, self.truths)
+FORMAT_VERSION = 2  # of output folders
 
 
 class Reconstructor:
-    def __init__(self, network: HyperDM, load: LoadSliced, measure: Measured, sampling: Sampling, seed: int) -> None:
-        self.network, self.load, self.measure, self.sampling, self.seed = network, load, measure, sampling, seed
+    """Runs the `sampler`, or else another `method`, under the `checkpoint`'s calibrations for it."""
 
-    @property
-    def modality(self) -> Modality:
-        return self.measure.modality
+    def __init__(
+        self,
+        sampler: Sampler,
+        measure: Measured,
+        checkpoint: Checkpoint | None = None,
+        method: str | Method | None = None,
+        level: float | None = None,
+        slice_stride: int = 1,
+    ) -> None:
+        self.sampler, self.measure, self.checkpoint, self.slice_stride = sampler, measure, checkpoint, slice_stride
+        self.modality, self.method = measure.modality, None if method is None else OtherMethod(method)
+        self.level = level or (checkpoint.record.level if checkpoint else LEVEL)
+        if self.method and sampler.samples:
+            raise InputError(f"save_samples is set, but the method {self.method.name} draws no samples")
+        needed = checkpoint and checkpoint.record.custom_modality
+        if needed and needed != custom_name(self.modality):
+            raise InputError(f"the checkpoint was made with your own {needed}; give the overlay that names it")
+        if checkpoint and checkpoint.record.method and not self.method:
+            raise InputError(f"the checkpoint is calibrated for {checkpoint.record.method.name}; set method to that")
 
-    def open(self, case: Case) -> CaseReader:
-        return CaseReader(case, self.load, self.measure, self.seed)
+    def drawing(self, sampling: Sampling) -> "Reconstructor":
+        other = copy(self)
+        other.sampler = self.sampler.drawing(sampling)
+        return other
+
+    def quick(self) -> "Reconstructor":
+        return self.drawing(self.sampler.sampling.at_most_fast())
+
+    def open(self, volume: Volume, acquisition: Acquisition | None = None) -> MeasuredScan:
+        return MeasuredScan(volume, self.measure, self.sampler.seed, acquisition)
+
+    def estimate(self, measurement: Measurement) -> Reconstruction:
+        with full_precision(self.measure.device):
+            result = self.method(measurement, self.sampler) if self.method else self.sampler(measurement)
+        if not (result.mean + result.predicted_error).isfinite().all():
+            raise InputError("the reconstruction isn't finite; check the scan's units")
+        return result
 
     def slices(
-        self,
-        reader: CaseReader,
-        indices: Sequence[int],
-        acquisition: Acquisition,
-        sampling: Sampling | None = None,
-        samples: int = 0,
+        self, measured: MeasuredScan, indices: Sequence[int] | None = None, factor: float | None = None
     ) -> Iterator[SliceResult]:
-        for batch in reader.batches(indices):
-            sample = reader.sample(batch, acquisition)
-            result = reconstruct(
-                self.network, sample.measurement, batch["keys"], sampling or self.sampling, self.seed, samples
+        for batch in measured.batches(range(measured.scan.slices) if indices is None else indices):
+            sample = measured.sample(batch)
+            with naming(measured.scan.path), full_precision(self.measure.device):
+                results = list(in_real_units(sample, self.estimate(sample.measurement), factor, not self.method))
+            yield from results
+
+    def calibrations(self) -> list[Calibration]:
+        """Those of the checkpoint, if they were made for this very method."""
+        record = self.checkpoint.record if self.checkpoint else None
+        if record is None or (record.method and record.method.digest) != (self.method and self.method.digest):
+            return []
+        return [Calibration(**stored) for stored in record.calibrations]
+
+    def calibration_for(self, condition: ScanCondition) -> tuple[Calibration | None, str | None]:
+        """The calibration that applies, and why there is no half-width if there is none."""
+        known = self.calibrations()
+        calibration = find_calibration(known, condition, astuple(self.sampler.sampling))
+        if self.method and not known:
+            return None, f"the checkpoint has no calibration for {self.method.name} as it is now. Run calibrate with it"
+        if calibration is None:
+            listed = "; ".join(map(str, known[:3])) + ("; …" if len(known) > 3 else "")
+            outside = f"this scan ({condition}) or its sampling is outside the model's calibrations"
+            return None, f"{outside} ({listed or 'it has none'}). Run calibrate on scans like it"
+        if calibration.factor(self.level) is None:
+            needs = f"a level of {self.level:g} needs {patients_needed(self.level)} calibration patients"
+            return calibration, f"{needs}, and the model had {calibration.patients}"
+        return calibration, None
+
+    def begin(self, volume: Volume, case: Case) -> ScanRun:
+        measured = self.open(volume)
+        modality, condition, sampling = measured.modality, measured.condition, self.sampler.sampling
+        indices, grid = range(0, volume.scan.slices, self.slice_stride), measured.grid.thinned(self.slice_stride)
+        calibration, lack = self.calibration_for(condition)
+        factor = calibration.factor(self.level) if calibration else None
+        reference = None if condition.source == "measured" else measured.reference
+        preset = next((name for name, drawn in PRESETS.items() if drawn == astuple(sampling)[:2]), None)
+        summary = {
+            "format_version": FORMAT_VERSION,
+            **{"case": case.name, "patient": case.patient, "split": case.split, "source": SOURCES[condition.source]},
+            **{"modality": modality.name, "unit": modality.unit, "model": self.describe_model()},
+            "scored_in": {"unit": modality.score_unit, "range": modality.score_span},
+            "settings": {"seed": self.sampler.seed, "preset": preset, **asdict(sampling), **self.describe_device()},
+            "measurement": asdict(condition),
+            "calibration": calibration.basis(self.level, condition) if calibration and factor else None,
+            **{"metrics": {}, "flags": [], "novelty": None, "maps": {}, "files": []},
+            "warnings": measured.notes + ([f"no half-width map: {lack}"] if lack else []),
+        }
+        return ScanRun(self, measured, case, indices, grid, calibration, factor, reference, summary=summary)
+
+    def checked_slices(self, run: ScanRun) -> Iterator[SliceResult]:
+        """The run's slices, flagged where they are unlike the calibration data."""
+        images, summary = [], run.summary
+        for result in self.slices(run.measured, run.indices, run.factor):
+            deviations = novelty(result.signals, run.calibration.norms if run.calibration else {})
+            if deviations:
+                summary["novelty"] = max(*deviations.values(), summary["novelty"] or -1e9)
+            if high := {name: round(value, 1) for name, value in deviations.items() if value > THRESHOLD}:
+                summary["flags"].append({"slice": run.written_index(result.index), "deviations": high})
+            images += (
+                [] if run.reference else [result.maps["recon"].ravel()[:: 1 + len(run.indices) // 64][None].copy()]
             )
-            if not (result.mean + result.predicted_error).isfinite().all():
-                raise InputError(f"{reader.case.path}: the model's output isn't finite; check the file's units")
-            yield from in_real_units(sample, result, [index for _, index in batch["slices"]])
+            yield result
+        run.reference = run.reference or run.measured.modality.reference(run.measured.scan, lambda: images)
 
+    def describe_model(self) -> dict[str, Any]:
+        if self.method:
+            return {"name": self.method.name, "denoiser": None, "digest": self.method.digest}
+        name, digest = (self.checkpoint.record.model, self.checkpoint.digest) if self.checkpoint else (None, None)
+        return {"name": name, "denoiser": self.sampler.network.architecture.denoiser, "digest": digest}
 
-def in_real_units(sample: Sample, result: Reconstruction, indices: list[int]) -> Iterator[SliceResult]:
-    measurement, physics = sample.measurement, sample.measurement.physics
-    scale = measurement.scale.view(-1, 1, 1, 1)
+    def describe_device(self) -> dict[str, Any]:
+        network = self.sampler.network
+        return {"device": str(network.device), "mixed_precision": network.denoiser.mixed_precision}
 
-    def images(values: Tensor) -> np.ndarray:
-        return measurement.in_units(values).cpu().numpy()
-
-    def spreads(values: Tensor, power: int) -> np.ndarray:
-        return (measurement.crop(values) * scale**power)[:, 0].cpu().numpy()
-
-    misfit = measurement.data - physics.forward(result.state)
-    residuals = misfit.flatten(1).norm(dim=1) / measurement.data.flatten(1).norm(dim=1).clamp(min=1)
-    signals = {
-        "predicted error": log_peak(result.predicted_error),
-        "data residual": log_peak(physics.adjoint(physics.precondition(misfit)).abs()),
-        EPISTEMIC: log_peak(result.epistemic),
-    }
-    direct, recon, samples = images(physics.direct(measurement.data)), images(result.mean), images(result.samples)
-    au, eu, predicted = spreads(result.aleatoric, 2), spreads(result.epistemic, 2), spreads(result.predicted_error, 1)
-    truth = None if sample.truth is None else images(sample.truth)
-    errors = None if sample.truth is None else log_peak((sample.truth - result.mean).abs())
-    for i, index in enumerate(indices):
-        maps = SliceMaps(direct[i, 0], recon[i, 0], au[i], eu[i], predicted[i], None if truth is None else truth[i, 0])
-        own = {name: values[i] for name, values in signals.items()}
-        yield SliceResult(index, maps, samples[i], float(residuals[i]), own, errors[i] if errors else None)
+    def identity(self) -> dict[str, Any]:
+        """What decides a result, as the built parts have it. An output folder holds results of one such set."""
+        used = set(self.modality.settings)
+        return {
+            "modality": custom_name(self.modality) or self.modality.name,
+            "checkpoint": self.checkpoint and self.checkpoint.digest,
+            "method": self.method and self.method.digest,
+            "acquisitions": [acquisition.model_dump(include=used) for acquisition in self.measure.acquisitions.each],
+            "thin": self.measure.thin,
+            "intensity_range": self.modality.intensity_range,
+            "sampling": asdict(self.sampler.sampling),
+            "mixed_precision": self.sampler.network.denoiser.mixed_precision,
+            **{"level": self.level, "seed": self.sampler.seed, "image_size": self.measure.image_size},
+            **{"slice_stride": self.slice_stride, "save_samples": self.sampler.samples},
+        }

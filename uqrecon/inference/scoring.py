@@ -1,13 +1,16 @@
-"""Adds reconstructed slices to a case's tally."""
+"""Adds reconstructed slices to a case's tally, and turns that into its scores."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from uqrecon.inference.reconstructor import CaseReader, SliceResult
-from uqrecon.modalities.base import Reference
+from uqrecon.inference.measured import MeasuredScan
+from uqrecon.inference.run import Handler, ScanRun
+from uqrecon.inference.slices import SliceResult
 from uqrecon.physics.measurement import centre_crop
 from uqrecon.seeds import numpy_rng
+from uqrecon.uncertainty.scores import summed_scores
 from uqrecon.uncertainty.tally import SAMPLED_PIXELS, Tally
 
 
@@ -17,42 +20,63 @@ def spread_out(slices: int, count: int, offset: float = 0.5) -> list[int]:
     return [int((place + offset) * slices / count) for place in range(count)]
 
 
+def named_scores(scores: dict[str, Any], direct_name: str) -> dict[str, Any]:
+    """`direct_psnr` becomes `fbp_psnr` or `zero_filled_psnr`."""
+    return {name.replace("direct", direct_name.lower().replace("-", "_")): value for name, value in scores.items()}
+
+
 class Scorer:
-    """Without a `reference` there is no truth, and AU and EU are summed in real units."""
+    """Without a truth, AU and EU are summed in real units."""
 
     def __init__(
-        self,
-        reader: CaseReader,
-        indices: Sequence[int],
-        reference: Reference | None,
-        level: float,
-        factor: float | None,
+        self, measured: MeasuredScan, indices: Sequence[int], level: float = 0.9, factor: float | None = None
     ) -> None:
-        self.reader, self.reference, self.level, self.factor = reader, reference, level, factor
-        _, height, width = reader.grid.stack_shape
+        self.measured, self.level, self.factor = measured, level, factor
+        _, height, width = measured.grid.stack_shape
         self.tally = Tally(min(1.0, SAMPLED_PIXELS / (len(indices) * height * width)))
 
     def add(self, result: SliceResult, lesion: np.ndarray | None = None, quality: bool = True) -> None:
-        maps, tally, reference = result.maps, self.tally, self.reference
+        maps, tally = result.maps, self.tally
+        reference = self.measured.reference if "truth" in maps else None
         span = reference.span if reference else 1.0
-        tally.count(slices=1, residual=result.residual)
-        window = reference.window if reference and reference.window else maps.recon.shape
-        au, eu = (centre_crop(part, window).sum(dtype=np.float64) / span**2 for part in (maps.au, maps.eu))
-        tally.count(pixels=window[0] * window[1], au=au, eu=eu)
-        if reference is None or maps.truth is None:
+        window = reference.window if reference and reference.window else maps["recon"].shape
+        tally.count(slices=1, residual=result.residual, pixels=window[0] * window[1])
+        for kind in maps.keys() & {"au", "eu"}:
+            tally.count(**{kind: centre_crop(maps[kind], window).sum(dtype=np.float64) / span**2})
+        if reference is None:
             return
         if quality:
             truth, recon, direct = (
-                (centre_crop(image, window) - reference.low) / span for image in (maps.truth, maps.recon, maps.direct)
+                (centre_crop(maps[kind], window) - reference.low) / span for kind in ("truth", "recon", "direct")
             )
             tally.count(energy=np.square(truth).sum(dtype=np.float64))
             tally.add_quality("", recon, truth)
             tally.add_quality("direct_", direct, truth)
-        body = reference.body(maps.truth)
-        regions = {"body": body} | {
-            name: body & mask for name, mask in self.reader.modality.tissues(maps.truth).items()
-        }
+        body, tissues = reference.body(maps["truth"]), self.measured.modality.tissues(maps["truth"])
+        regions = {"body": body} | {name: body & mask for name, mask in tissues.items()}
         regions |= {} if lesion is None else {"lesion": lesion > 0}
-        error, variance = (maps.recon - maps.truth) / span, (maps.au + maps.eu) / span**2
-        rng = numpy_rng(self.reader.name, result.index, "pixels")
-        tally.add_intervals(error, maps.predicted / span, variance, regions, self.factor, self.level, rng)
+        error = (maps["recon"] - maps["truth"]) / span
+        variance = (maps["au"] + maps["eu"]) / span**2 if "au" in maps else np.zeros_like(error)
+        rng = numpy_rng(self.measured.name, result.index, "pixels")
+        tally.add_intervals(error, result.predicted / span, variance, regions, self.factor, self.level, rng)
+
+
+class ScoreHandler(Handler):
+    """Puts the scores in the case's summary. Handlers that add to the tally as they finish go before it."""
+
+    def start(self, run: ScanRun) -> None:
+        self.scorer = Scorer(run.measured, run.indices, run.reconstructor.level, run.factor)
+        run.tally = self.scorer.tally
+
+    def add(self, run: ScanRun, result: SliceResult) -> None:
+        self.scorer.add(result, None if run.lesions is None else run.lesions[result.index])
+
+    def finish(self, run: ScanRun) -> None:
+        tally, modality = run.tally, run.measured.modality
+        del self.scorer  # it holds the volume
+        if run.reference and "squares" not in tally.sums:
+            tally.sums |= {kind: tally.sums[kind] / run.reference.span**2 for kind in tally.sums.keys() & {"au", "eu"}}
+        if run.calibration and run.factor:
+            for part in tally.parts:
+                part["level"] = run.calibration.levels(part["error"] / part["predicted"])
+        run.summary["metrics"] = named_scores(summed_scores(tally, modality.score_span), modality.direct_name)

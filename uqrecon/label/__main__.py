@@ -71,7 +71,7 @@ def main() -> None:
         # MONAI Label reads its settings as it is imported.
         import uvicorn
 
-        from uqrecon.pipeline.overrides import report_briefly
+        from uqrecon.errors import report_briefly
 
         report_briefly()
         logging.basicConfig(format="%(message)s")

@@ -120,7 +120,7 @@ class Uqrecon(MONAILabelApp):
             raise InputError(f"there is no model '{request.get('model')}'; choose from {', '.join(self._infers)}")
         if Path(image).is_absolute() and Path(image).resolve().is_relative_to(Path(tempfile.gettempdir()).resolve()):
             upload = self_contained(Path(image))
-            result = self.scans.model(Case("upload", upload))[0].reconstruct(upload)
+            result: Any = self.scans.model(Case("upload", upload))[0].reconstruct(upload)
         else:
             result = self.scans.result(image)
             for kind in STORED_MAPS:

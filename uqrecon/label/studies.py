@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from uqrecon.api import Model, Result, load
+from uqrecon.api import Model, load
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import SPLITS, find_dataset
 from uqrecon.data.formats import suffix_of
-from uqrecon.data.image import Image
 from uqrecon.data.labels import lesion_mask
 from uqrecon.data.nifti import write_nifti
 from uqrecon.data.readers import open_scan
 from uqrecon.errors import InputError, reading
 from uqrecon.files import write_json
+from uqrecon.inference.networks import shipped_checkpoint
 from uqrecon.modalities import recognise
 from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.outputs.records import CaseRecord
+from uqrecon.outputs.result import SavedResult
 from uqrecon.ownership import RUN_FILE
-from uqrecon.pipeline.job import shipped_checkpoint
-from uqrecon.pipeline.records import CaseRecord
 from uqrecon.seeds import seed_of
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,7 @@ class Studies:
     def __init__(self, folder: Path, checkpoint: Path | None, modality: str | None) -> None:
         self.folder, self.work, self.checkpoint, self.modality = folder, folder / WORK, checkpoint, modality
         self.images = self.work / "images"
+        self.models: dict[Path, tuple[Model, str]] = {}
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder")
         if checkpoint is not None:
@@ -79,12 +80,12 @@ class Studies:
         """Give the datastore what a viewer will show: the scan itself, or a measurement's reconstruction."""
         case = study.case
         scan, shown = open_scan(case), self.images / f"{case.name}.nii.gz"
-        if isinstance(scan, Image) and suffix_of(case.path) != ".nii.gz":
+        if not scan.is_measurement and suffix_of(case.path) != ".nii.gz":
             if not shown.exists() or shown.stat().st_mtime < max(file.stat().st_mtime for file in case.files()):
                 with reading(case.path):
-                    write_nifti(shown, scan.load()["image"], scan.grid)
+                    write_nifti(shown, scan.load(truth=True)["image"], scan.grid)
             return
-        target = case.path if isinstance(scan, Image) else self.result(case.name).path("recon")
+        target = self.result(case.name).path("recon") if scan.is_measurement else case.path
         shown.unlink(missing_ok=True)
         shown.symlink_to(target.resolve())
 
@@ -104,23 +105,23 @@ class Studies:
         if self.checkpoint is not None:
             beside = self.checkpoint.with_name(f"{model}.pt")
             return beside if model and beside.exists() else self.checkpoint
-        if (modality := self.modality or recognise(open_scan(case))) is None:
-            raise InputError(f"{case.name}: has no air near −1000; start the server with MODALITY=mri")
-        return shipped_checkpoint(modality, model)
+        return shipped_checkpoint(self.modality or recognise(open_scan(case)), model)
 
     def model(self, case: Case, name: str | None = None) -> tuple[Model, str]:
         path = self.checkpoint_for(case, name)
-        return load(path, report=False), Checkpoint.load(path).digest
+        if path not in self.models:
+            self.models[path] = load(path, report=False), Checkpoint.load(path).digest
+        return self.models[path]
 
     def source(self, case: Case) -> Path:
         """A DICOM folder may hold other series too, so its served copy stands for it."""
         return self.images / f"{case.name}.nii.gz" if case.series else case.path
 
-    def result(self, name: str) -> Result:
+    def result(self, name: str) -> SavedResult:
         """Computed once for each checkpoint."""
         study = self.study(name)
         if study.finished is not None:
-            return Result(study.finished)
+            return SavedResult(study.finished)
         model, digest = self.model(study.case)
         return model.reconstruct_all(self.source(study.case), self.work / "reconstructions" / digest / name)[0]
 
@@ -165,9 +166,9 @@ class Studies:
         write_json(path, content)
 
 
-def about(result: Result) -> dict[str, Any]:
+def about(result: SavedResult) -> dict[str, Any]:
     return {"modality": {"0": result.summary["modality"].upper()}, "model": result.summary["model"]}
 
 
-def maps_of(result: Result) -> dict[str, str]:
+def maps_of(result: SavedResult) -> dict[str, str]:
     return {kind: str(result.path(kind).resolve()) for kind in ("recon", "au", "eu")}

@@ -9,12 +9,12 @@ import numpy as np
 import SimpleITK as sitk
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
-from uqrecon.api import Result
 from uqrecon.data.grid import LPS
 from uqrecon.errors import InputError
 from uqrecon.files import write_json
 from uqrecon.label.studies import about, maps_of
-from uqrecon.pipeline.running import run_config
+from uqrecon.outputs.result import Result, SavedResult
+from uqrecon.pipeline.configs import run_config
 
 
 def reply_file(voxels: np.ndarray, affine: np.ndarray, extension: str) -> str:
@@ -88,9 +88,10 @@ class Segmenter(Task):
     def volume(self, result: Result, request: dict[str, Any]) -> np.ndarray:
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name)
+            saved = result if isinstance(result, SavedResult) else SavedResult(result.save(scratch / "upload"))
             write_json(
                 scratch / "datalist.json",
-                about(result) | {"test": [maps_of(result) | {"case": "case", "patient": "case"}]},
+                about(saved) | {"test": [maps_of(saved) | {"case": "case", "patient": "case"}]},
             )
             run_config("segment", dataset_dir=scratch, checkpoint=self.checkpoint, output_dir=scratch / "out")
             mask: Any = nib.load(scratch / "out" / "masks" / "case_mask.nii.gz")

@@ -7,6 +7,8 @@ from uqrecon.errors import InputError, reading
 from uqrecon.modalities.base import Modality
 from uqrecon.modalities.ct import CT, has_air
 from uqrecon.modalities.mri import MRI
+from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.user_code import name_of
 
 MODALITIES: dict[str, type[CT] | type[MRI]] = {"ct": CT, "mri": MRI}
 DEFAULT = "ct"
@@ -20,7 +22,23 @@ def modality_named(
     return MODALITIES[name](intensity_range, options)
 
 
-def recognise(scan: Scan) -> str | None:
+def custom_name(modality: Modality) -> str | None:
+    """The name of a user's own subclass."""
+    return None if type(modality) in MODALITIES.values() else name_of(modality)
+
+
+def recognise(scan: Scan) -> str:
     """From the header; failing that, an image with air near −1000 is CT."""
     with reading(scan.path):
-        return scan.modality or ("ct" if has_air(scan.load(truth=True)["image"]) else None)
+        if scan.modality is None and not has_air(scan.load(truth=True)["image"]):
+            raise InputError("has no air near −1000 and doesn't say what it is; set modality to mri or ct")
+    return scan.modality or "ct"
+
+
+def choose_modality(
+    name: str, checkpoint: Checkpoint | None = None, intensity_range: tuple[float, float] | None = None
+) -> Modality:
+    """With the physics that a checkpoint's weights rely on."""
+    if checkpoint is None:
+        return modality_named(name, intensity_range)
+    return modality_named(name, intensity_range or checkpoint.record.intensity_range, checkpoint.record.physics)

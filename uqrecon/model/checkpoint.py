@@ -22,10 +22,17 @@ FORMAT_VERSION = 2
 RECORD_KEY = "uqrecon"
 
 
+class MethodRecord(BaseModel, frozen=True):
+    name: str
+    digest: str
+
+
 class Record(BaseModel):
     """
     Attributes:
         physics: The modality's `Options`.
+        custom_modality: The user's own subclass of the modality, if it was made with one.
+        method: What the calibrations are for, if that isn't this model itself.
         acquisitions: What it was trained on; the first is its default.
         seen: For each split, the marks (`Case.marks`) of its patients.
         phases: Each phase's recipe and history.
@@ -38,6 +45,8 @@ class Record(BaseModel):
     modality: str
     architecture: Architecture
     physics: dict[str, Any] = {}
+    custom_modality: str | None = None
+    method: MethodRecord | None = None
     acquisitions: list[Acquisition]
     intensity_range: tuple[float, float] | None
     sampler_steps: int
@@ -73,14 +82,17 @@ class Checkpoint:
             record = Record.model_validate(stored | {"format_version": FORMAT_VERSION})
         except ValidationError as error:
             raise InputError(f"{path}: its record is damaged ({describe(error)})") from error
-        with torch.device("meta"):
-            expected = {key: value.shape for key, value in HyperDM(record.architecture).state_dict().items()}
-        for key in sorted(expected.keys() | weights.keys()):
-            if getattr(weights.get(key), "shape", None) != expected.get(key, False):
-                raise InputError(f"{path}: its weights don't match its architecture, at {key}")
-            if not weights[key].isfinite().all():
+        for key, weight in weights.items():
+            if not (isinstance(weight, Tensor) and weight.isfinite().all()):
                 raise InputError(f"{path}: its weights aren't finite, at {key}")
         return cls(record, weights, stored)
+
+    def restore(self, network: HyperDM) -> None:
+        expected = {key: value.shape for key, value in network.state_dict().items()}
+        for key in sorted(expected.keys() | self.weights.keys()):
+            if getattr(self.weights.get(key), "shape", None) != expected.get(key, False):
+                raise InputError(f"the checkpoint's weights don't match its architecture, at {key}")
+        network.load_state_dict(self.weights)
 
     def as_stored(self) -> dict[str, Any]:
         return self.stored or self.record.model_dump(mode="json")
@@ -106,20 +118,3 @@ def read_torch(path: Path) -> Any:
         return torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, ValueError, OSError) as error:
         raise InputError(f"{path}: isn't a checkpoint of plain weights, or is truncated") from error
-
-
-def build_network(
-    checkpoint: Checkpoint | None, device: torch.device, seed: int, mixed_precision: bool = True, **architecture: Any
-) -> HyperDM:
-    """A checkpoint's network, or else a fresh one. An argument of None leaves the choice to them."""
-    asked = {key: value for key, value in architecture.items() if value is not None}
-    stored = checkpoint.record.architecture if checkpoint else Architecture(**asked)
-    wanted = Architecture(**stored.model_dump() | asked)
-    for key in asked:
-        if getattr(wanted, key) != getattr(stored, key):
-            raise InputError(f"{key} is set to {asked[key]}, but the checkpoint's network has {getattr(stored, key)}")
-    network = HyperDM(stored, seed)
-    network.denoiser.mixed_precision = mixed_precision
-    if checkpoint:
-        network.load_state_dict(checkpoint.weights)
-    return network.to(device)

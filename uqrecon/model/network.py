@@ -15,9 +15,8 @@ from uqrecon.model.diffusion import sample
 from uqrecon.model.error_head import ErrorHead
 from uqrecon.model.hypernetwork import LATENT, Hypernetwork, Weights
 from uqrecon.model.layers import unfold
-from uqrecon.model.plain import PlainDenoiser
 from uqrecon.model.split import SplitDenoiser
-from uqrecon.seeds import seed_of
+from uqrecon.seeds import seeded
 
 T = TypeVar("T")
 PRESETS = {"fast": (4, 8), "paper": (10, 100)}
@@ -37,17 +36,22 @@ class Sampling:
         return Sampling(min(self.weight_sets, weight_sets), min(self.trajectories, trajectories), self.steps)
 
 
+def plain_denoiser(architecture: Architecture) -> Denoiser:
+    from uqrecon.model.plain import PlainDenoiser  # it takes MONAI, which is slow to import
+
+    return PlainDenoiser(architecture.widths)
+
+
+DenoiserKind = Callable[[Architecture], Denoiser]
+DENOISERS: dict[str, DenoiserKind] = {"split": SplitDenoiser, "plain": plain_denoiser}
+
+
 class HyperDM(nn.Module):
-    def __init__(self, architecture: Architecture, seed: int = 0) -> None:
+    def __init__(self, architecture: Architecture, seed: int = 0, denoiser: DenoiserKind | None = None) -> None:
         super().__init__()
         self.architecture = a = architecture
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed_of((seed, "initial weights")))
-            self.denoiser: Denoiser = (
-                PlainDenoiser(a.widths)
-                if a.denoiser == "plain"
-                else SplitDenoiser(a.channels, a.stages, a.varied_stages, a.widths, a.residual_width)
-            )
+        with seeded(seed, "initial weights"):
+            self.denoiser = (denoiser or DENOISERS[a.denoiser])(a)
             self.hypernetwork = Hypernetwork(self.denoiser.varied(), a.spread)
             self.error_head = ErrorHead(self.denoiser.feature_channels, a.error_widths)
         self.prefix = next(name for name, part in self.denoiser.named_children() if part is self.denoiser.varied())
@@ -56,6 +60,13 @@ class HyperDM(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.hypernetwork.log_spread.device
+
+    def trained_parts(self, freeze_base: bool, learns_spread: bool) -> list[list[nn.Parameter]]:
+        """Choose what is trained. The parts' gradients are clipped apart, so the error head's can't scale the rest."""
+        self.requires_grad_(True)
+        self.denoiser.requires_grad_(not freeze_base)
+        self.hypernetwork.log_spread.requires_grad_(learns_spread)
+        return [[*self.denoiser.parameters(), *self.hypernetwork.parameters()], [*self.error_head.parameters()]]
 
     def draw_weights(self, generator: torch.Generator) -> Weights:
         """θ(z) for a fresh z."""

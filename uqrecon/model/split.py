@@ -1,12 +1,13 @@
 """The split denoiser: an unrolled encoder that knows the physics, then a small diffusion of what it missed."""
 
+import math
 from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
-from monai.networks.nets.diffusion_model_unet import get_timestep_embedding
 from torch import Tensor, nn
 
+from uqrecon.model.architecture import Architecture
 from uqrecon.model.denoiser import Condition, Denoiser, Encoding
 from uqrecon.model.layers import UNet, conv, fold, reduced_precision, unfold
 from uqrecon.physics.measurement import DESCRIPTORS, Measurement
@@ -18,8 +19,9 @@ CORRECTION = 0.03  # a unit output of a network moves the 0…1 image by this mu
 class Stage(nn.Module):
     """A data step x += η·AᵀW(y − Ax), then a learned correction. Both adapt to the noise and the sparsity."""
 
-    def __init__(self, channels: int, widths: tuple[int, ...]) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
+        channels, widths = architecture.channels, architecture.widths
         self.enter, self.body = conv(8 * channels, widths[0]), UNet(widths)
         self.leave = conv(widths[0], 4 * channels, 1, gain=0.1)
         self.adapt = nn.Parameter(torch.zeros(DESCRIPTORS + 1, 2 + widths[0]))
@@ -36,6 +38,13 @@ class Stage(nn.Module):
         return replace(encoding, state=state, step=encoding.measurement.data_step(state), features=features)
 
 
+def time_embedding(time: Tensor) -> Tensor:
+    """(batch, 32): the cosines and sines of Ho et al. (2020)."""
+    frequencies = torch.exp(-math.log(10000) * torch.arange(16, dtype=torch.float32, device=time.device) / 16)
+    angles = time[:, None].float() * frequencies
+    return torch.cat([angles.cos(), angles.sin()], 1)
+
+
 class ResidualUNet(nn.Module):
     """The time-conditioned U-Net, at quarter resolution. It runs M·N·steps times a slice, so it is tiny."""
 
@@ -46,7 +55,7 @@ class ResidualUNet(nn.Module):
         self.down, self.up = conv(width, 2 * width, 2), nn.ConvTranspose2d(2 * width, width, 2, 2)
 
     def forward(self, residual: Tensor, time: Tensor, features: Tensor) -> Tensor:
-        gain, shift = self.time(get_timestep_embedding(time, 32))[..., None, None].chunk(2, 1)
+        gain, shift = self.time(time_embedding(time))[..., None, None].chunk(2, 1)
         hidden = self.enter(residual)
         gate = torch.tanh(features.to(hidden) + gain)
         hidden = torch.addcmul(self.up(F.relu(self.down(hidden + (gate + shift)))), hidden, gate)
@@ -56,9 +65,10 @@ class ResidualUNet(nn.Module):
 class VariedPart(nn.Module):
     """The last stages and data step, the heads for μ and s, and the residual U-Net."""
 
-    def __init__(self, channels: int, stages: int, widths: tuple[int, ...], residual_width: int) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.stages = nn.ModuleList(Stage(channels, widths) for _ in range(stages))
+        widths, residual_width = architecture.widths, architecture.residual_width
+        self.stages = nn.ModuleList(Stage(architecture) for _ in range(architecture.varied_stages))
         self.adapt = nn.Parameter(torch.zeros(DESCRIPTORS + 1))
         self.head = conv(widths[0], 8, gain=0.1)
         self.summary = conv(widths[0], residual_width, 2)
@@ -71,13 +81,11 @@ class SplitDenoiser(Denoiser):
     folding = 4
     predicts_mean = True
 
-    def __init__(
-        self, channels: int, stages: int, varied_stages: int, widths: tuple[int, ...], residual_width: int
-    ) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.feature_channels = widths[0]
-        self.trunk = nn.ModuleList(Stage(channels, widths) for _ in range(stages - varied_stages))
-        self.top = VariedPart(channels, varied_stages, widths, residual_width)
+        self.feature_channels = architecture.widths[0]
+        self.trunk = nn.ModuleList(Stage(architecture) for _ in range(architecture.stages - architecture.varied_stages))
+        self.top = VariedPart(architecture)
         self.log_scale = nn.Parameter(torch.tensor(-4.6))
 
     def varied(self) -> nn.Module:

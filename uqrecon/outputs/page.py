@@ -8,7 +8,6 @@ from typing import Any
 import jinja2
 
 from uqrecon.files import write_bytes
-from uqrecon.modalities.base import Modality
 from uqrecon.model.checkpoint import Record
 from uqrecon.outputs.charts import coverage_chart, inline, training_chart
 
@@ -61,16 +60,16 @@ def meaning(name: str, unit: str) -> str:
 
 
 def headlines(
-    scores: dict[str, dict[str, Any]], cases: list[dict[str, Any]], modality: Modality, level: float
+    scores: dict[str, dict[str, Any]], cases: list[dict[str, Any]], direct_name: str, unit: str, level: float
 ) -> list[str]:
     """The findings in plain words."""
-    mean, unit, lines = {name: score["mean"] for name, score in scores.items()}, modality.score_unit, []
+    mean, lines = {name: score["mean"] for name, score in scores.items()}, []
     if "psnr" in mean:
         count = scores["psnr"]["patients"]
         lines.append(
             f"Over {count} patient{'s' * (count > 1)}, "
             f"PSNR is {mean['psnr']:.2f} dB against {mean['direct_psnr']:.2f} for "
-            f"{modality.direct_name} ({mean['psnr'] - mean['direct_psnr']:+.2f}), and SSIM {mean['ssim']:.3f} against "
+            f"{direct_name} ({mean['psnr'] - mean['direct_psnr']:+.2f}), and SSIM {mean['ssim']:.3f} against "
             f"{mean['direct_ssim']:.3f}. The RMS error is {mean['rmse']:.3g} {unit}."
         )
     if "coverage" in mean and "width" in mean:
@@ -80,10 +79,11 @@ def headlines(
         )
     if bare := sum(case["calibration"] is None for case in cases):
         lines.append(f"{bare} of {len(cases)} cases have no error bars, because no calibration applies to them.")
-    lines.append(
-        f"AU is {mean['au']:.2g} and EU {mean['eu']:.2g}. "
-        "They say how much another run would differ, not how wrong this one is."
-    )
+    if "au" in mean:
+        lines.append(
+            f"AU is {mean['au']:.2g} and EU {mean['eu']:.2g}. "
+            "They say how much another run would differ, not how wrong this one is."
+        )
     if flagged := sum(bool(case["flags"]) for case in cases):
         lines.append(
             f"{flagged} of {len(cases)} cases have slices unlike the calibration data; trust their error bars less."
@@ -109,15 +109,15 @@ def fitting_previews(cases: list[dict[str, Any]], loaders: Sequence[Callable[[],
 
 def write_report(
     path: Path,
-    model: Record,
+    model: Record | None,
     lines: list[str],
     scores: dict[str, dict[str, Any]],
     curves: dict[str, list[float]],
     cases: list[dict[str, Any]],
     previews: Sequence[Callable[[], Any]],
-    modality: Modality,
+    unit: str,
 ) -> None:
-    """Flagged cases come first, then the least accurate."""
+    """Flagged cases come first, then the least accurate. There is no `model` under another method."""
     order = sorted(range(len(cases)), key=lambda i: (not cases[i]["flags"], cases[i]["metrics"].get("psnr", 0)))
     statements = [case["source"] for case in cases] + [c["calibration"]["statement"] for c in cases if c["calibration"]]
     page = render(
@@ -125,11 +125,11 @@ def write_report(
         model=model,
         lines=lines,
         statements=list(dict.fromkeys(statements)),
-        scores={meaning(name, modality.score_unit): score for name, score in scores.items()},
+        scores={meaning(name, unit): score for name, score in scores.items()},
         cases=[cases[index] for index in order[:LISTED_CASES]],
         total=len(cases),
         previews=fitting_previews(cases, previews, order),
         coverage=inline(coverage_chart(curves)) if curves else None,
-        training=inline(training_chart(model.phases)) if model.phases else None,
+        training=inline(training_chart(model.phases)) if model and model.phases else None,
     )
     write_bytes(path, page)

@@ -11,8 +11,8 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from uqrecon.inference.slices import UNCALIBRATED
 from uqrecon.modalities.base import Modality, Reference
-from uqrecon.uncertainty.tally import SliceMaps
 
 SIDE, MARGIN = 256, 12
 
@@ -64,17 +64,19 @@ def data_uri(picture: Image.Image, form: str = "jpeg") -> str:
 class Panels:
     """Keeps small copies of a few slices. Error and half-width share a scale, so that they can be compared."""
 
-    def __init__(self, modality: Modality, factor: float | None, level: float) -> None:
-        self.modality, self.factor = modality, factor
-        self.bar = "Predicted error (uncalibrated)" if factor is None else f"Half-width ({level * 100:g}%)"
+    def __init__(self, modality: Modality, level: float) -> None:
+        self.modality, self.level = modality, level
         self.slices: list[tuple[int, bool, dict[str, np.ndarray], dict[str, np.ndarray]]] = []
 
-    def add(self, index: int, maps: SliceMaps, flagged: bool) -> None:
-        images, spreads = {f"Input ({self.modality.direct_name})": maps.direct, "Reconstruction": maps.recon}, {}
-        if maps.truth is not None:
-            images["Truth"], spreads["Error"] = maps.truth, np.abs(maps.recon - maps.truth)
-        spreads |= {self.bar: (self.factor or 1) * maps.predicted, "AU": maps.au, "EU": maps.eu}
-        self.slices.append((index, flagged, *({k: shrink(v) for k, v in part.items()} for part in (images, spreads))))  # type: ignore[arg-type]
+    def add(self, index: int, maps: dict[str, np.ndarray], flagged: bool) -> None:
+        def small(titles: dict[str, str]) -> dict[str, np.ndarray]:
+            return {title: shrink(maps[kind]) for kind, title in titles.items() if kind in maps}
+
+        maps = maps | ({"error": np.abs(maps["recon"] - maps["truth"])} if "truth" in maps else {})
+        self.bar = f"Half-width ({self.level * 100:g}%)" if "halfwidth" in maps else "Predicted error (uncalibrated)"
+        images = {"direct": f"Input ({self.modality.direct_name})", "recon": "Reconstruction", "truth": "Truth"}
+        spreads = {"error": "Error", "halfwidth": self.bar, UNCALIBRATED: self.bar, "au": "AU", "eu": "EU"}
+        self.slices.append((index, flagged, small(images), small(spreads)))
 
     def windows(self, reference: Reference) -> dict[str, Scale]:
         return {
@@ -87,7 +89,7 @@ class Panels:
             return max(float(np.percentile(values, 99.5)), 1e-30)
 
         unit = self.modality.unit
-        squared = {name: Scale(0, top(name), f"{unit}²", "viridis") for name in ("AU", "EU")}
+        squared = {name: Scale(0, top(name), f"{unit}²", "viridis") for name in self.slices[0][3].keys() & {"AU", "EU"}}
         return dict.fromkeys(("Error", self.bar), Scale(0, top(self.bar), unit, "inferno")) | squared
 
     def picture(self, name: str, statement: str, reference: Reference) -> Image.Image:
@@ -96,7 +98,7 @@ class Panels:
         rows = [[(k, v, window) for k, v in images.items()], [(k, v, scales[k]) for k, v in spreads.items()]]
         height, width = images["Reconstruction"].shape
         size = round(SIDE * width / max(height, width)), round(SIDE * height / max(height, width))
-        sheet = Image.new("RGB", (len(spreads) * (SIDE + MARGIN) + MARGIN, 56 + 2 * (size[1] + 56)), "white")
+        sheet = Image.new("RGB", (max(*map(len, rows), 3) * (SIDE + MARGIN) + MARGIN, 56 + 2 * (size[1] + 56)), "white")
         draw = ImageDraw.Draw(sheet)
         draw.text((MARGIN, 8), f"{name[:70]}, slice {index}", "black", font(15))
         draw.text((MARGIN, 29), f"{statement[0].upper()}{statement[1:]}. Research use only.", "#a02020", font(13))

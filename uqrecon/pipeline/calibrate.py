@@ -11,13 +11,13 @@ from uqrecon.data.case import Case
 from uqrecon.data.splits import patients_of
 from uqrecon.errors import InputError
 from uqrecon.inference.evaluator import Evaluator
-from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.inference.scoring import Scorer, spread_out
-from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.modalities import custom_name
+from uqrecon.model.checkpoint import Checkpoint, MethodRecord
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.pipeline.folder import claim
 from uqrecon.pipeline.held_out import held_out, marks_of
-from uqrecon.pipeline.job import Job
+from uqrecon.pipeline.scans import Scans
 from uqrecon.seeds import numpy_rng
 from uqrecon.uncertainty.calibration import Calibration, ScanCondition
 from uqrecon.uncertainty.conformal import patients_needed, pool_patients
@@ -38,18 +38,19 @@ class Evidence:
     errors: list[float]
 
 
-def collect(reconstructor: Reconstructor, acquisition: Acquisition, case: Case) -> Evidence:
-    reader = reconstructor.open(case)
-    if not reader.scan.complete:
+def collect(evaluator: Evaluator, acquisition: Acquisition, case: Case) -> Evidence:
+    reconstructor = evaluator.reconstructor.quick()
+    measured = reconstructor.open(evaluator.volume(case), acquisition)
+    if not measured.scan.complete:
         raise InputError(f"{case.path}: isn't fully sampled, so it has no truth to calibrate against")
-    indices = spread_out(reader.scan.slices, SLICES, numpy_rng(reader.name, "calibration").random())
-    scorer, signals, errors = Scorer(reader, indices, reader.reference(), 0.9, None), [], []
-    for result in reconstructor.slices(reader, indices, acquisition, reconstructor.sampling.at_most_fast()):
+    indices = spread_out(measured.scan.slices, SLICES, numpy_rng(measured.name, "calibration").random())
+    scorer, signals, errors = Scorer(measured, indices), [], []
+    for result in reconstructor.slices(measured, indices):
         scorer.add(result, quality=False)
         signals.append(result.signals)
         errors.append(result.peak_error or 0.0)
-    scorer.tally.stand_for(len(indices) / reader.scan.slices)
-    return Evidence(case.patient, reader.condition(acquisition), scorer.tally, signals, errors)
+    scorer.tally.stand_for(len(indices) / measured.scan.slices)
+    return Evidence(case.patient, measured.condition, scorer.tally, signals, errors)
 
 
 def alike(evidence: list[Evidence]) -> list[list[Evidence]]:
@@ -89,11 +90,11 @@ def fit(group: list[Evidence], sampling: tuple[int, int, int]) -> Calibration:
     )
 
 
-def fit_calibrations(job: Job, evaluator: Evaluator, cases: list[Case]) -> list[Calibration]:
+def fit_calibrations(evaluator: Evaluator, cases: list[Case]) -> list[Calibration]:
     reconstructor, calibrations = evaluator.reconstructor, []
-    for acquisition in job.acquisitions:
-        evidence = evaluator.map("calibration", partial(collect, reconstructor, acquisition), cases)
-        calibrations += [fit(group, astuple(reconstructor.sampling.at_most_fast())) for group in alike(evidence)]
+    for acquisition in reconstructor.measure.acquisitions.each:
+        evidence = evaluator.map("calibration", partial(collect, evaluator, acquisition), cases)
+        calibrations += [fit(group, astuple(reconstructor.quick().sampler.sampling)) for group in alike(evidence)]
     for calibration in calibrations:
         log.info("Calibrated on %d patients: %s", calibration.patients, calibration)
     return calibrations
@@ -108,25 +109,30 @@ def too_few(patients: int, level: float) -> str | None:
     )
 
 
-def calibrate(job: Job, evaluator: Evaluator) -> Path:
+def run_calibration(evaluator: Evaluator, scans: Scans, output_dir: Path) -> Path:
     """Write a copy of the model that also holds calibrations on these scans. They go before its older ones."""
-    assert job.checkpoint is not None and job.record is not None
-    cases = held_out(job, "calibration", ("training",))
-    if shortage := too_few(len(patients_of(cases)), job.level):
-        raise InputError(f"{job.settings.dataset_dir}: {shortage}")
-    marks, record = marks_of(cases), job.record
-    with claim(job.output, job.identity() | {"patients": sorted(marks)}):
-        fitted = fit_calibrations(job, evaluator, cases)
-        if shortage := too_few(max((calibration.patients for calibration in fitted), default=0), job.level):
-            raise InputError(f"{job.settings.dataset_dir}: {shortage} with scans of one kind and size")
-        usable = [calibration.model_dump(mode="json") for calibration in fitted if calibration.factor(job.level)]
+    reconstructor = evaluator.reconstructor
+    checkpoint, level, method = reconstructor.checkpoint, reconstructor.level, reconstructor.method
+    assert checkpoint is not None
+    record = checkpoint.record
+    cases = held_out(scans.found, record.seen, "calibration", ("training",))
+    if shortage := too_few(len(patients_of(cases)), level):
+        raise InputError(f"{scans.paths[0]}: {shortage}")
+    marks = marks_of(cases)
+    with claim(output_dir, {"task": "calibrate", "patients": sorted(marks)} | reconstructor.identity()):
+        fitted = fit_calibrations(evaluator, cases)
+        if shortage := too_few(max((calibration.patients for calibration in fitted), default=0), level):
+            raise InputError(f"{scans.paths[0]}: {shortage} with scans of one kind and size")
+        kept = [calibration for calibration in fitted if calibration.factor(level)] + reconstructor.calibrations()
         changes = {
-            "calibrations": usable + record.calibrations,
-            "acquisitions": list(dict.fromkeys(job.acquisitions + record.acquisitions)),
-            "level": job.level,
+            "calibrations": [calibration.model_dump(mode="json") for calibration in kept],
+            "method": method and MethodRecord(name=method.name, digest=method.digest),
+            "custom_modality": custom_name(reconstructor.modality),
+            "acquisitions": list(dict.fromkeys(reconstructor.measure.acquisitions.each + record.acquisitions)),
+            "level": level,
             "seen": record.seen | {"calibration": sorted(marks.union(record.seen.get("calibration", ())))},
         }
         if ranks.is_main():
-            Checkpoint(record.model_copy(update=changes), job.checkpoint.weights).save(job.output / "model.pt")
-    log.info("Model: %s", job.output / "model.pt")
-    return job.output / "model.pt"
+            Checkpoint(record.model_copy(update=changes), checkpoint.weights).save(output_dir / "model.pt")
+    log.info("Model: %s", output_dir / "model.pt")
+    return output_dir / "model.pt"

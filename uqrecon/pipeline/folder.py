@@ -3,17 +3,23 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from uqrecon import ranks
+from uqrecon.data.case import Case
 from uqrecon.errors import InputError, reading
 from uqrecon.files import write_json
-from uqrecon.ownership import CASE_FILE, RUN_FILE
+from uqrecon.inference.reconstructor import FORMAT_VERSION
+from uqrecon.model.architecture import Architecture
+from uqrecon.outputs.records import CaseRecord
+from uqrecon.ownership import CASE_FILE, OUR_FOLDERS, RUN_FILE
+from uqrecon.physics.acquisition import Acquisition
 
-FORMAT_VERSION = 1
 OUR_FILES = (
     "model.pt",
     "hyperdm.pt",
@@ -24,7 +30,6 @@ OUR_FILES = (
     "scorecard.json",
     "report.html",
 )
-OUR_FOLDERS = ("resume", "tensorboard", "phantoms", "fastmri")
 RESERVED = {*OUR_FILES, *OUR_FOLDERS, RUN_FILE}
 
 
@@ -56,6 +61,20 @@ def first_difference(old: Any, new: Any, name: str = "") -> str | None:
     return f"{name} was {str(old)[:40]}, and is now {str(new)[:40]}"
 
 
+def changed_setting(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
+    """A field that an earlier release didn't have was at its default. What it didn't record can't be compared."""
+    if earlier.get("format_version", 0) > FORMAT_VERSION:
+        return "they are from a later release"
+    earlier = {"method": None} | earlier
+    if "acquisitions" in earlier:
+        defaults = {key: Acquisition.model_fields[key].default for key in now.get("acquisitions", [{}])[0]}
+        earlier["acquisitions"] = [defaults | stored for stored in earlier["acquisitions"]]
+    if "architecture" in earlier:
+        earlier["architecture"] = Architecture(**earlier["architecture"]).model_dump(mode="json")
+    shared = [key for key in now if key in earlier and key != "format_version"]
+    return first_difference({key: earlier[key] for key in shared}, {key: now[key] for key in shared})
+
+
 @contextmanager
 def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
     """Lock the folder, and refuse it if it holds results that other settings gave."""
@@ -71,10 +90,29 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
             if (folder / RUN_FILE).exists() and has_results(folder):
                 with reading(folder / RUN_FILE):
                     earlier = json.loads((folder / RUN_FILE).read_bytes())
-                if difference := first_difference(earlier, settings):
+                if difference := changed_setting(earlier, settings):
                     raise InputError(
                         f"{folder}: holds results of other settings ({difference}); choose another output_dir"
                     )
             write_json(folder / RUN_FILE, settings)
         ranks.barrier()
         yield
+
+
+def place_cases(cases: list[Case], folder: Path) -> list[Case]:
+    """Number any case whose name is taken in the output folder by something else."""
+    present = {path.name.casefold(): path.name for path in folder.iterdir()}
+    taken, placed = RESERVED | {case.name.casefold() for case in cases}, []
+    for case in cases:
+        for number in count(1):
+            name = case.name if number == 1 else f"{case.name}_{number}"
+            if name.casefold() in (RESERVED if number == 1 else taken):
+                continue
+            if name.casefold() not in present or (
+                present[name.casefold()] == name and CaseRecord(folder / name).is_of(case)
+            ):
+                break
+        taken.add(name.casefold())
+        placed.append(replace(case, name=name))
+    renamed = {old.name: new.name for old, new in zip(cases, placed, strict=True)}
+    return [case if case.named else replace(case, patient=renamed.get(case.patient, case.patient)) for case in placed]

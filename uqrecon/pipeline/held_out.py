@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from uqrecon.data.case import Case
-from uqrecon.data.datalist import SPLITS
+from uqrecon.data.datalist import SPLITS, Dataset
 from uqrecon.errors import InputError, reading
-from uqrecon.pipeline.job import Job
 
 log = logging.getLogger(__name__)
 
@@ -40,27 +39,26 @@ def refuse_seen(cases: list[Case], seen: dict[str, list[str]], splits: Iterable[
             )
 
 
-def with_model_splits(job: Job) -> list[Case]:
+def with_model_splits(dataset: Dataset, seen: dict[str, list[str]]) -> list[Case]:
     """Where no datalist holds patients out, each is put in the split that the model used it in, or else in test."""
-    if job.dataset.has_splits or job.record is None:
-        return job.dataset.cases
-    known = splits_by_mark(job.record.seen)
-    used = {case.patient: split for case in job.dataset.cases if (split := split_seen(case, known))}
-    return [replace(case, split=used.get(case.patient, "test")) for case in job.dataset.cases]
+    if dataset.has_splits:
+        return dataset.cases
+    known = splits_by_mark(seen)
+    used = {case.patient: split for case in dataset.cases if (split := split_seen(case, known))}
+    return [replace(case, split=used.get(case.patient, "test")) for case in dataset.cases]
 
 
-def held_out(job: Job, split: str, barred: tuple[str, ...]) -> list[Case]:
+def held_out(dataset: Dataset, seen: dict[str, list[str]], split: str, barred: tuple[str, ...]) -> list[Case]:
     """A datalist's split; or, of a plain folder, every patient that the model hasn't used in another split."""
-    seen, source = job.record.seen if job.record else {}, job.settings.dataset_dir
-    if job.dataset.has_splits:
-        if not (cases := job.dataset.split(split)):
-            raise InputError(f"{source}: its datalist has no '{split}' list")
+    if dataset.has_splits:
+        if not (cases := dataset.split(split)):
+            raise InputError(f"the datalist has no '{split}' list")
         refuse_seen(cases, seen, barred)
         return cases
     known = splits_by_mark(seen, (name for name in SPLITS if name != split))
-    used = {case.patient for case in job.dataset.cases if split_seen(case, known)}
-    if not (cases := [replace(case, split=split) for case in job.dataset.cases if case.patient not in used]):
-        raise InputError(f"{source}: the model has already used every patient here; give it new ones")
+    used = {case.patient for case in dataset.cases if split_seen(case, known)}
+    if not (cases := [replace(case, split=split) for case in dataset.cases if case.patient not in used]):
+        raise InputError("the model has already used every patient here; give it new ones")
     if used:
         log.info("Leaving out %d patients that the model has already used.", len(used))
     return cases

@@ -1,6 +1,7 @@
 """Inference and evaluation."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,14 @@ from ignite.engine import Events
 
 from uqrecon import ranks
 from uqrecon.data.case import Case
+from uqrecon.data.datalist import Dataset
 from uqrecon.errors import InputError
 from uqrecon.inference.evaluator import Evaluator
-from uqrecon.model.checkpoint import Checkpoint
-from uqrecon.pipeline.case import CaseRunner
-from uqrecon.pipeline.folder import claim
-from uqrecon.pipeline.held_out import held_out, with_model_splits
-from uqrecon.pipeline.job import Job
-from uqrecon.pipeline.records import place_cases
-from uqrecon.pipeline.summary import summarise
+from uqrecon.outputs.records import records_in
+from uqrecon.pipeline.case import run_case
+from uqrecon.pipeline.folder import claim, place_cases
+from uqrecon.pipeline.held_out import held_out, splits_by_mark, with_model_splits
+from uqrecon.pipeline.scans import Scans
 
 log = logging.getLogger(__name__)
 
@@ -51,29 +51,35 @@ def announce(summary: Any, said: set[str]) -> None:
             log.info("  %s", note)
 
 
-def run_cases(job: Job, evaluator: Evaluator, checkpoint: Checkpoint, cases: list[Case]) -> list[Path]:
+def seen_by(evaluator: Evaluator) -> dict[str, list[str]]:
+    checkpoint = evaluator.reconstructor.checkpoint
+    return checkpoint.record.seen if checkpoint else {}
+
+
+def run_cases(evaluator: Evaluator, cases: list[Case], folder: Path, scored: bool = True) -> list[Path]:
     """Write each case's folder and then the tables. A bad file doesn't stop the others."""
-    cases = place_cases(cases, job.output)
+    cases, said = place_cases(cases, folder), set[str]()
     ranks.barrier()
-    runner, said = CaseRunner(job, evaluator.reconstructor, checkpoint, cases), set[str]()
+    for handler in evaluator.handlers:
+        handler.plan(cases)
+    task = partial(run_case, evaluator, folder, splits_by_mark(seen_by(evaluator)), scored)
     with evaluator.add_event_handler(Events.ITERATION_COMPLETED, lambda: announce(evaluator.state.output, said)):
-        results = evaluator.map("reconstruction", runner, cases, persevere=True)
-    if ranks.is_main():
-        summarise(job, checkpoint)
+        results = evaluator.map("reconstruction", task, cases, persevere=True)
+    for handler in evaluator.handlers if ranks.is_main() and records_in(folder) else ():
+        handler.conclude(folder, evaluator.reconstructor)
     ranks.barrier()
-    refuse_failures(results, f"the others are in {job.output}")
-    log.info("Results: %s", job.output / "report.html" if job.settings.report else job.output)
-    return [job.output / case.name for case in cases]
+    refuse_failures(results, f"the others are in {folder}")
+    log.info("Results: %s", folder / "report.html" if (folder / "report.html").exists() else folder)
+    return [folder / case.name for case in cases]
 
 
-def reconstruct(job: Job, evaluator: Evaluator) -> list[Path]:
-    assert job.checkpoint is not None
-    with claim(job.output, job.identity() | {"thin": evaluator.reconstructor.measure.thin}):
-        return run_cases(job, evaluator, job.checkpoint, with_model_splits(job))
+def run_inference(evaluator: Evaluator, scans: Scans, output_dir: Path) -> list[Path]:
+    cases = with_model_splits(scans.found, seen_by(evaluator))
+    with claim(output_dir, {"task": "inference"} | evaluator.reconstructor.identity()):
+        return run_cases(evaluator, cases, output_dir, scored=False)
 
 
-def evaluate(job: Job, evaluator: Evaluator) -> list[Path]:
-    assert job.checkpoint is not None
-    cases = held_out(job, "test", ("training", "calibration"))
-    with claim(job.output, job.identity()):
-        return run_cases(job, evaluator, job.checkpoint, cases)
+def run_evaluation(evaluator: Evaluator, dataset: Dataset, output_dir: Path) -> list[Path]:
+    cases = held_out(dataset, seen_by(evaluator), "test", ("training", "calibration"))
+    with claim(output_dir, {"task": "evaluate"} | evaluator.reconstructor.identity()):
+        return run_cases(evaluator, cases, output_dir)

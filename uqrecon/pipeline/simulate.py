@@ -6,33 +6,33 @@ from pathlib import Path
 import numpy as np
 
 from uqrecon.data.formats import ARRAY_SUFFIXES, suffix_of
-from uqrecon.data.image import Image
+from uqrecon.data.readers import open_scan
 from uqrecon.data.readers.arrays import write_arrays
-from uqrecon.data.transforms import LoadSliced
+from uqrecon.data.scan import Volume
 from uqrecon.errors import InputError, naming
-from uqrecon.inference.reconstructor import CaseReader
+from uqrecon.inference.measured import MeasuredScan
 from uqrecon.modalities.transforms import Measured
-from uqrecon.pipeline.job import Job
+from uqrecon.pipeline.scans import Scans
 
 
-def simulate(job: Job, load: LoadSliced, measure: Measured) -> list[Path]:
+def run_simulation(scans: Scans, measure: Measured, output_dir: Path, seed: int) -> list[Path]:
     """The output is one .npz or .h5 file, or a folder that gets CASE.npz for each case."""
-    cases, single = job.dataset.cases, suffix_of(job.output) in ARRAY_SUFFIXES
+    cases, single = scans.found.cases, suffix_of(output_dir) in ARRAY_SUFFIXES
     if single and len(cases) > 1:
-        raise InputError(f"{job.output}: is one file, but there are {len(cases)} cases; give a folder")
-    paths = [job.output if single else job.output / f"{case.name}.npz" for case in cases]
+        raise InputError(f"{output_dir}: is one file, but there are {len(cases)} cases; give a folder")
+    paths = [output_dir if single else output_dir / f"{case.name}.npz" for case in cases]
     for path in paths:
         if path.exists():
             raise InputError(f"{path}: exists already; move it, or choose another output")
     for case, path in zip(cases, paths, strict=True):
-        reader, stacks = CaseReader(case, load, measure, job.settings.seed), defaultdict(list)
         with naming(case.path):
-            if not isinstance(reader.scan, Image):
+            if (scan := open_scan(case)).is_measurement:
                 raise InputError("is a measurement already; simulate takes an image")
-            for batch in reader.batches(range(reader.scan.slices)):
-                sliced, fixed = job.modality.export(reader.sample(batch, job.acquisition), reader.grid)
+            measured, stacks = MeasuredScan(Volume.of(scan), measure, seed), defaultdict(list)
+            for batch in measured.batches(range(scan.slices)):
+                sliced, fixed = measured.modality.export(measured.sample(batch), measured.grid)
                 for key, values in sliced.items():
                     stacks[key].append(values)
-        fixed["affine"] = np.diag([*[reader.grid.millimetres] * 3, 1]) @ fixed["affine"]
+        fixed["affine"] = np.diag([*[measured.grid.millimetres] * 3, 1]) @ fixed["affine"]
         write_arrays(path, {key: np.concatenate(parts) for key, parts in stacks.items()} | fixed)
     return paths

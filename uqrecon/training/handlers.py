@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 from ignite.engine import Events
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from uqrecon import ranks
 from uqrecon.data.case import Case
 from uqrecon.inference.evaluator import Evaluator
 from uqrecon.inference.scoring import Scorer, spread_out
-from uqrecon.physics.acquisition import Acquisition
 from uqrecon.training.trainer import Trainer
 from uqrecon.uncertainty.scores import summed_scores
 from uqrecon.uncertainty.tally import Tally, pool
@@ -52,21 +50,19 @@ class ProgressHandler:
 class ValidationHandler:
     """Scores a few slices of up to `most` validation cases, `times` times a phase, into the trainer's history."""
 
-    def __init__(
-        self, evaluator: Evaluator, cases: list[Case], acquisition: Acquisition, times: int, most: int
-    ) -> None:
-        self.evaluator, self.acquisition, self.times = evaluator, acquisition, times
+    def __init__(self, evaluator: Evaluator, cases: list[Case], times: int, most: int) -> None:
+        self.evaluator, self.times = evaluator, times
         self.cases = [cases[index] for index in spread_out(len(cases), most)]
 
     def attach(self, trainer: Trainer) -> None:
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self.validate)
 
     def tally(self, case: Case) -> Tally:
-        reconstructor = self.evaluator.reconstructor
-        reader = reconstructor.open(case)
-        indices = spread_out(reader.scan.slices, 4)
-        scorer = Scorer(reader, indices, reader.reference(), 0.9, None)
-        for result in reconstructor.slices(reader, indices, self.acquisition, reconstructor.sampling.at_most_fast()):
+        reconstructor = self.evaluator.reconstructor.quick()
+        measured = reconstructor.open(self.evaluator.volume(case))
+        indices = spread_out(measured.scan.slices, 4)
+        scorer = Scorer(measured, indices)
+        for result in reconstructor.slices(measured, indices):
             scorer.add(result)
         return scorer.tally
 
@@ -93,6 +89,8 @@ class LogHandler:
             trainer.add_event_handler(Events.COMPLETED, lambda: self.writer.close())
 
     def start(self, trainer: Trainer) -> None:
+        from torch.utils.tensorboard import SummaryWriter  # slow to import, and inference has no use for it
+
         self.writer = SummaryWriter(str(self.log_dir / trainer.name), purge_step=trainer.start + 1)
         self.outputs: list[Any] = []
         self.written, self.began = len(trainer.history), time.monotonic()

@@ -3,21 +3,30 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
-import ignite.distributed as idist
 import numpy as np
+import torch
+from monai.transforms import Randomizable
 from torch.utils.data import DataLoader, Dataset
 
+from uqrecon import ranks
 from uqrecon.data.case import Case
-from uqrecon.data.transforms import Batch, LoadSliced
+from uqrecon.data.scan import Batch, read_batch
+from uqrecon.data.transforms import LoadSliced
+from uqrecon.modalities.base import Modality
+from uqrecon.modalities.transforms import Measured
 from uqrecon.physics.acquisition import Acquisition
-from uqrecon.seeds import numpy_rng
+from uqrecon.seeds import numpy_rng, seed_of, seeded
+from uqrecon.training.trainer import Step
+from uqrecon.user_code import name_of
 
 
 class TrainingSlices(Dataset[Batch]):
     """A patient is drawn in proportion to the square root of its slices, so that long scans don't drown the rest.
 
-    A batch shares one acquisition and one slice shape.
+    A batch shares one acquisition and one slice shape. Only images go through the `transform`: it would part a real
+    measurement from its truth.
     """
 
     def __init__(
@@ -25,13 +34,20 @@ class TrainingSlices(Dataset[Batch]):
         cases: list[Case],
         load: LoadSliced,
         transform: Callable[[Batch], Batch],
+        measure: Measured,
         acquisitions: Sequence[Acquisition],
         batch_size: int,
         workers: int,
         seed: int,
     ) -> None:
         self.cases, self.load, self.transform, self.acquisitions = cases, load, transform, acquisitions
-        self.batch_size, self.workers, self.seed = batch_size, workers, seed
+        self.measure, self.batch_size, self.workers, self.seed = measure, batch_size, workers, seed
+        self.modalities: dict[Case, Modality] = {}
+
+    def recipe(self) -> dict[str, Any]:
+        drawn = repr([acquisition.model_dump(exclude_defaults=True) for acquisition in self.acquisitions])
+        transforms = [name_of(part).partition(":")[2] for part in getattr(self.transform, "transforms", [])]
+        return {"acquisitions drawn": f"{seed_of((drawn,)):x}", "transforms": transforms}
 
     @cached_property
     def groups(self) -> list[tuple[list[Case], np.ndarray]]:
@@ -55,14 +71,29 @@ class TrainingSlices(Dataset[Batch]):
         rng = numpy_rng(self.seed, *key, "slices")
         cases, weights = self.groups[rng.choice(len(self.groups), p=self.shares)]
         chosen = [cases[index] for index in rng.choice(len(cases), self.batch_size, p=weights / weights.sum())]
-        batch = {
-            "slices": [(case, int(rng.integers(self.load.scan(case).slices))) for case in chosen],
+        volumes = {case: self.load.volume(case) for case in chosen}
+        if chosen[0] not in self.modalities:
+            self.modalities[chosen[0]] = self.measure.modality.suited_to(volumes[chosen[0]])
+        batch: Batch = read_batch(
+            [(volumes[case], int(rng.integers(volumes[case].scan.slices))) for case in chosen]
+        ) | {
             "keys": [(f"{self.seed} {key} {place}", 0) for place in range(self.batch_size)],
             "acquisition": self.acquisitions[int(rng.integers(len(self.acquisitions)))],
+            "modality": self.modalities[chosen[0]],
+            "training": True,
         }
-        return self.transform(self.load(batch))
+        if batch["scan"].is_measurement:
+            return batch
+        if isinstance(self.transform, Randomizable):
+            self.transform.set_random_state(int(rng.integers(2**32 - 1)))
+        with seeded(self.seed, *key, "transform"):
+            batch = self.transform(batch)
+        return batch | {"image": batch["image"].as_subclass(torch.Tensor)}  # MONAI's transforms return MetaTensors
 
-    def batches(self, phase: str, steps: range) -> Iterable[Batch]:
-        keys = [(phase, step, idist.get_rank()) for step in steps]
+    def batches(self, phase: str, steps: range) -> Iterable[Step]:
+        keys = [(phase, step, ranks.rank()) for step in steps]
         assert len(self.shares)  # index once, before any worker forks
-        return DataLoader(self, batch_size=None, sampler=keys, num_workers=self.workers, collate_fn=dict)
+        options: dict[str, Any] = {"num_workers": self.workers, "collate_fn": dict, "generator": torch.Generator()}
+        for batch in DataLoader(self, batch_size=None, sampler=keys, **options):
+            sample = self.measure(batch)["sample"]
+            yield Step(sample.measurement, sample.truth, batch["scan"].path.name)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.stats
+import scipy
 import torch.nn.functional as F
 from torch import Tensor
 

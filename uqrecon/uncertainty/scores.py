@@ -4,8 +4,7 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-import scipy.special
-import scipy.stats
+import scipy
 
 from uqrecon.uncertainty.tally import Tally
 
@@ -35,6 +34,11 @@ def sparsification_error(error: np.ndarray, uncertainty: np.ndarray) -> float:
     return float(np.mean(curves[0] - curves[1]) / max(curves[1][-1], 1e-20))
 
 
+def has_variances(tally: Tally) -> bool:
+    """False for a method that draws no samples."""
+    return "au" in tally.sums or bool(tally.sums.get("variance"))
+
+
 def summed_scores(tally: Tally, unit: float) -> Scores:
     """The scores that are exact over every pixel. `unit` is the data range in the units to report."""
     sums, scores = tally.sums, {}
@@ -48,14 +52,16 @@ def summed_scores(tally: Tally, unit: float) -> Scores:
         "au": ("au", "pixels"),
         "eu": ("eu", "pixels"),
         "error_to_variance": ("body_squares", "variance"),
-        "raw_coverage": ("raw", "body"),
+        **({"raw_coverage": ("raw", "body")} if has_variances(tally) else {}),
         "coverage": ("covered body", "in body"),
         **{f"coverage_{key[3:]}": (f"covered {key[3:]}", key) for key in sums if key[:3] == "in " and key != "in body"},
         "data_residual": ("residual", "slices"),
         "noise_variance": ("noise_variance", "noise_slices"),
         **{f"contrast_{key[9:]}": (f"kept {key[9:]}", key) for key in sums if key.startswith("inserted ")},
     }
-    scores |= {name: sums[top] / sums[bottom] for name, (top, bottom) in ratios.items() if sums.get(bottom)}
+    scores |= {
+        name: sums[top] / sums[bottom] for name, (top, bottom) in ratios.items() if top in sums and sums.get(bottom)
+    }
     if sums.get("noise_slices"):
         scores["noisy_psnr"] = psnr(sums["noisy_squares"] / sums["noise_slices"])
     return scores
@@ -67,11 +73,12 @@ def sampled_scores(tally: Tally, unit: float, level: float) -> Scores:
     if len(pixels) < 2:
         return {}
     error = pixels["error"]
-    for prefix, uncertainty in (("", pixels["predicted"]), ("raw_", pixels["variance"])):
+    for prefix, uncertainty in (("", pixels["predicted"]), ("raw_", pixels["variance"]))[: 1 + has_variances(tally)]:
         if np.ptp(uncertainty) and np.ptp(error):
             scores[f"{prefix}rank_correlation"] = float(scipy.stats.spearmanr(error, uncertainty)[0])
         scores[f"{prefix}sparsification_error"] = sparsification_error(error, uncertainty)
-    scores["raw_crps"] = unit * gaussian_crps(error, np.sqrt(pixels["variance"]))
+    if has_variances(tally):
+        scores["raw_crps"] = unit * gaussian_crps(error, np.sqrt(pixels["variance"]))
     if len(pixels := pixels[np.isfinite(pixels["halfwidth"])]):
         error, halfwidth = pixels["error"], pixels["halfwidth"]
         scores["width"] = unit * 2 * float(halfwidth.mean())
@@ -83,7 +90,7 @@ def sampled_scores(tally: Tally, unit: float, level: float) -> Scores:
 def coverage_curves(tally: Tally) -> dict[str, list[float]]:
     """Observed coverage at each of `NOMINAL_LEVELS`, of AU + EU and of the calibrated interval."""
     pixels, curves = tally.pixels, {}
-    if len(pixels):
+    if len(pixels) and has_variances(tally):
         reach = [NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(pixels["variance"]) for level in NOMINAL_LEVELS]
         curves["raw"] = [float(np.mean(pixels["error"] <= halfwidth)) for halfwidth in reach]
     if len(levels := pixels["level"][np.isfinite(pixels["level"])]):

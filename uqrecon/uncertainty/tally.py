@@ -11,18 +11,6 @@ SAMPLED_PIXELS = 50_000
 PIXEL = np.dtype([(name, np.float32) for name in ("error", "predicted", "variance", "halfwidth", "level", "draw")])
 
 
-@dataclass(frozen=True)
-class SliceMaps:
-    """One slice in real units. `predicted` is the error head's output, before calibration."""
-
-    direct: np.ndarray
-    recon: np.ndarray
-    au: np.ndarray
-    eu: np.ndarray
-    predicted: np.ndarray
-    truth: np.ndarray | None
-
-
 @dataclass
 class Tally:
     """Values are fractions of the data range. Each in-body pixel is in `pixels` with probability `rate`."""

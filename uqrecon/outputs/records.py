@@ -1,8 +1,7 @@
 """The hidden record in each case's folder, from which a run resumes and its tables are rebuilt."""
 
 import json
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import numpy as np
 from uqrecon.data.case import Case
 from uqrecon.errors import InputError, reading
 from uqrecon.ownership import CASE_FILE
-from uqrecon.pipeline.folder import RESERVED
 from uqrecon.uncertainty.tally import Tally
 
 
@@ -49,22 +47,3 @@ class CaseRecord:
 
 def records_in(folder: Path) -> list[CaseRecord]:
     return [CaseRecord(path.parent) for path in sorted(folder.glob(f"[!.]*/{CASE_FILE}"))]
-
-
-def place_cases(cases: list[Case], folder: Path) -> list[Case]:
-    """Number any case whose name is taken in the output folder by something else."""
-    present = {path.name.casefold(): path.name for path in folder.iterdir()}
-    taken, placed = RESERVED | {case.name.casefold() for case in cases}, []
-    for case in cases:
-        for number in count(1):
-            name = case.name if number == 1 else f"{case.name}_{number}"
-            if name.casefold() in (RESERVED if number == 1 else taken):
-                continue
-            if name.casefold() not in present or (
-                present[name.casefold()] == name and CaseRecord(folder / name).is_of(case)
-            ):
-                break
-        taken.add(name.casefold())
-        placed.append(replace(case, name=name))
-    renamed = {old.name: new.name for old, new in zip(cases, placed, strict=True)}
-    return [case if case.named else replace(case, patient=renamed.get(case.patient, case.patient)) for case in placed]
