@@ -1,5 +1,6 @@
 """The Python interface. It builds the same parts as the configs, so it gives the command line's numbers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +12,13 @@ from uqrecon.data.image import Image
 from uqrecon.data.naming import folder_name
 from uqrecon.data.readers import open_scan
 from uqrecon.data.scan import Scan, Volume
-from uqrecon.errors import InputError, plain_errors
+from uqrecon.errors import InputError, naming, plain_errors
 from uqrecon.inference.methods import Sampler
 from uqrecon.inference.networks import BundledNetwork, build_network, find_checkpoint
 from uqrecon.inference.probes import ProbeHandler
 from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.inference.scoring import ScoreHandler
+from uqrecon.memory import require
 from uqrecon.modalities import DEFAULT, choose_modality, recognise
 from uqrecon.modalities.acquisitions import choose_acquisitions
 from uqrecon.modalities.transforms import Measured
@@ -105,8 +107,10 @@ class Model:
         run = reconstructor.begin(Volume.of(scan, reconstructor.measure.thin), case)
         handlers = [ProbeHandler(), ScoreHandler()] if settings.probes else [ScoreHandler()]
         handlers[0].plan([case])
-        slices = list(reconstructor.checked_slices(run))
-        run.feed(slices, handlers)
+        with naming(scan.path):
+            require(4 * (7 + settings.save_samples) * math.prod(run.grid.shape))  # every map is held
+            slices = list(reconstructor.checked_slices(run))
+            run.feed(slices, handlers)
         return HeldResult(run, slices)
 
     def reconstruct_all(

@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import re
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,10 @@ COMMANDS = {
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -90:90 and -1000,400 are values, not flags
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see '{self.prog} --help')\n")
 
@@ -87,11 +92,14 @@ def make_parser() -> Parser:
 def main(arguments: list[str] | None = None) -> None:
     report_briefly()
     settings = vars(make_parser().parse_args(arguments))
-    # These import torch, which takes seconds; help and mistyped options shouldn't wait for it.
+    # These take seconds; help and mistyped options shouldn't wait for them.
+    if settings["command"] != "info":
+        import monai.bundle  # noqa: F401
     from uqrecon.api import train
     from uqrecon.devices import keep_freed_memory
     from uqrecon.pipeline.configs import run_config
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     keep_freed_memory()
     logger = logging.getLogger("uqrecon")
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stdout)], False

@@ -1,42 +1,73 @@
 """Which device runs the work, and how exactly it computes."""
 
 import ctypes
+import logging
 import os
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 from uqrecon.errors import InputError
 
+log = logging.getLogger(__name__)
+
+
+@cache
+def has_kernels(device: torch.device) -> bool:
+    """A torch build has none for cards that are older or newer than it knows."""
+    try:
+        return torch.ones(1, device=device).add(1).item() == 2
+    except RuntimeError:
+        log.warning("This build of torch can't run on %s.", device_name(device))
+        return False
+
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    try:
-        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-    except RuntimeError:
-        device = None
-    if device is None or device.type not in ("cpu", "cuda"):
+    """Under `torchrun`, each process of a machine takes its own card."""
+    if isinstance(name, torch.device):
+        return name
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not (asked := re.fullmatch(r"auto|cuda(?::(\d+))?", name)):
         raise InputError(f"device is '{name}'; it must be auto, cpu, cuda or cuda:N")
-    if device.type == "cpu":
-        return device
-    index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+    if asked[1] and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        raise InputError(f"device is '{name}', but each process needs its own card; set CUDA_VISIBLE_DEVICES instead")
+    index = int(asked[1] or os.environ.get("LOCAL_RANK", 0))
     if index >= torch.cuda.device_count():
         raise InputError(f"device is '{name}', but torch finds {torch.cuda.device_count()} CUDA devices")
-    return torch.device("cuda", index)
+    if has_kernels(device := torch.device("cuda", index)):
+        return device
+    if name == "auto":
+        return torch.device("cpu")
+    raise InputError(f"device is '{name}', but this torch has no kernels for {device_name(device)}; install another")
+
+
+def device_name(device: torch.device) -> str:
+    return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+
+
+def card_bytes(device: torch.device) -> int | None:
+    """A GPU's whole memory, which unlike its free memory is the same in every run."""
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else None
 
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """Turn off TF32 and the caller's autocast for a while: their rounding would pass for EU."""
+    """Turn off TF32 and the caller's autocast for a while, whose rounding would pass for EU, and fix cuDNN's order."""
     backends = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
-    before = [backend.fp32_precision for backend in backends]
+    before, deterministic = [backend.fp32_precision for backend in backends], torch.backends.cudnn.deterministic
     try:
+        torch.backends.cudnn.deterministic = True
         for backend in backends:
             backend.fp32_precision = "ieee"
         with torch.autocast(device.type, enabled=False):
             yield
     finally:
+        torch.backends.cudnn.deterministic = deterministic
         for backend, precision in zip(backends, before, strict=True):
             backend.fp32_precision = precision
 

@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,16 +12,31 @@ from types import TracebackType
 
 from pydantic import ValidationError
 
+MORE_MEMORY = "Set a smaller image_size or batch_size, split the scan, or use a machine with more memory"
+
 
 class InputError(ValueError):
     """A file or setting that can't be used. The message names it and the cause, in a line or two."""
 
 
 @contextmanager
+def enough_memory(subject: object = None) -> Iterator[None]:
+    """Torch and ITK report a lack of memory only in their words."""
+    try:
+        yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        said = re.search(r"(can.?t|cannot|failed to) allocate|out of memory|bad_alloc", str(error), re.IGNORECASE)
+        if not (said or isinstance(error, MemoryError)):
+            raise
+        raise InputError(f"{subject or 'the scan'}: ran out of memory. {MORE_MEMORY}") from error
+
+
+@contextmanager
 def naming(path: Path | None) -> Iterator[None]:
     """Put the file's name before any complaint about it."""
     try:
-        yield
+        with enough_memory(path):
+            yield
     except InputError as error:
         if path is None or str(error).startswith(str(path)):
             raise
@@ -32,7 +48,8 @@ def reading(path: Path | None) -> Iterator[None]:
     """Blame the file for whatever goes wrong while a format library reads it."""
     with naming(path):
         try:
-            yield
+            with enough_memory(path):
+                yield
         except InputError:
             raise
         except Exception as error:  # nibabel, SimpleITK, h5py and zlib share no narrower base class

@@ -160,7 +160,7 @@ def test_real_luna16_table():
 
 def test_cache_notices_a_changed_file_and_ignores_a_killed_write(tmp_path):
     case, cache = Case("a", save(tmp_path / "a.nii.gz", chest())), SliceCache(tmp_path / "cache")
-    litter = cache.folder / f".partial.{cache.entry(case).name}"
+    litter = cache.folder / f".uqrecon-partial.{cache.entry(case).name}"
     litter.mkdir(parents=True)
     (litter / "image.npy").write_bytes(b"half")
     assert not cache.stacks(case)

@@ -1,5 +1,6 @@
 import sys
 from unittest.mock import Mock
+
 import nibabel as nib
 import numpy as np
 

@@ -191,7 +191,7 @@ def test_full_disk_leaves_no_partial_output_and_the_rerun_finishes(ct_run, ct_mo
     ]
     result = run(command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000)))
     assert (result.returncode, result.stderr) == (1, f"error: {tmp_path}/out/scan: File too large\n")
-    assert {path.name for path in (tmp_path / "out").iterdir()} <= {"uqrecon.json", ".lock"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} <= {"uqrecon.json", ".uqrecon-lock", ".uqrecon-files"}
     assert ct_model.reconstruct_all(scan, tmp_path / "out")[0].recon.shape == (32, 32, 12)
 
 

@@ -220,7 +220,8 @@ def test_two_ranks_keep_equal_weights_and_score_as_one_process_does(tmp_path):
         "--rdzv_endpoint=127.0.0.1:0",
         "--local_addr=127.0.0.1",
     ]
-    result = run([*launch, "ranks.py"], cwd=tmp_path, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    slurm = {"SLURM_JOB_ID": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NTASKS": "1"}
+    result = run([*launch, "ranks.py"], cwd=tmp_path, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | slurm)
     assert result.returncode == 0, result.stderr
     for phase in ("hyperdm", "audiff", "eudiff"):
         assert_same_weights(tmp_path / f"{phase}_0.pt", tmp_path / f"{phase}_1.pt")

@@ -8,7 +8,7 @@ import numpy as np
 
 from uqrecon.data.case import Case
 from uqrecon.data.scan import Scan, Stacks
-from uqrecon.files import atomic
+from uqrecon.files import PARTIAL, atomic
 
 LAYOUT = 1
 
@@ -49,7 +49,7 @@ class SliceCache:
         """Delete a temporary cache's copies of the scans, and nothing else."""
         if self.temporary and self.folder.is_dir():
             for entry in self.folder.iterdir():
-                if re.fullmatch(r"(\.partial\.)?\d+-[0-9a-f]{24}", entry.name):
+                if re.fullmatch(r"\d+-[0-9a-f]{24}", entry.name.removeprefix(PARTIAL)):
                     shutil.rmtree(entry)
             if not any(self.folder.iterdir()):
                 self.folder.rmdir()

@@ -1,5 +1,6 @@
 """What the three values (`Image`, `Sinogram` and `KSpace`) share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import torch.nn.functional as F
 
 from uqrecon.data.grid import Grid
 from uqrecon.errors import reading
+from uqrecon.memory import require
 
 Stacks = dict[str, Any]  # arrays, or things indexed like them, whose first axis is the slice
 Batch = dict[str, Any]
@@ -80,6 +82,7 @@ class Volume:
     @classmethod
     def of(cls, scan: Scan, truth: bool = True) -> "Volume":
         with reading(scan.path):
+            require(0 if scan.streams else 8 * math.prod(scan.grid.shape))  # decoding holds two copies
             return cls(scan, scan.load(truth and scan.complete))
 
 

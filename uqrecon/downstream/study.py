@@ -12,7 +12,7 @@ from uqrecon.data.tables import write_table
 from uqrecon.downstream.estimate import data_table, estimate
 from uqrecon.downstream.plan import LAMBDAS, Plan, Variant, read_scorecard
 from uqrecon.downstream.scores import paired_difference
-from uqrecon.downstream.sweep import write_sweep
+from uqrecon.downstream.sweep import SWEEP_FILES, write_sweep
 from uqrecon.errors import InputError
 from uqrecon.files import write_bytes
 from uqrecon.outputs.study import case_figure, write_study
@@ -21,6 +21,7 @@ from uqrecon.pipeline.folder import claim
 from uqrecon.settings import config_settings
 
 log = logging.getLogger(__name__)
+STUDY_FILES = ("data.csv", "uncertainty.csv", "downstream.csv", "case.png", "report.html")
 APPLY = {"segmentation": "segment", "classification": "classify"}
 Table = list[dict[str, Any]]
 
@@ -109,7 +110,7 @@ def run_study(plan: Plan, downstream: str, task_overrides: dict[str, Any], estim
     )
     if estimate_only:
         return plan.output
-    with claim(plan.output, plan.identity()):
+    with claim(plan.output, plan.identity(), SWEEP_FILES + STUDY_FILES):
         if not plan.split.exists() and (free := shutil.disk_usage(plan.output).free / 1e9) < forecast.gigabytes:
             raise InputError(f"{plan.output}: has only {free:.1f} GB free; set case_limit or slice_stride")
         plan.write_split()

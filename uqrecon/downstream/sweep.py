@@ -9,6 +9,7 @@ from uqrecon.files import write_bytes
 from uqrecon.outputs.study import sweep_chart
 from uqrecon.pipeline.folder import claim
 
+SWEEP_FILES = ("split.json", "sweep.csv", "sweep.png")
 COLUMNS = ("au", "eu", "psnr", "ssim", "coverage", "raw_coverage", "noise_variance")
 
 
@@ -31,7 +32,7 @@ def write_sweep(plan: Plan, folders: dict[Variant, Path]) -> list[dict[str, Any]
 
 
 def run_sweep(plan: Plan) -> Path:
-    with claim(plan.output, plan.identity()):
+    with claim(plan.output, plan.identity(), SWEEP_FILES):
         plan.write_split()
         write_sweep(plan, {variant: plan.train(variant) for variant in [Variant("hyperdm"), *plan.swept]})
         plan.cache.clear()

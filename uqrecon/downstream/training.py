@@ -13,12 +13,14 @@ from uqrecon.downstream.networks import NetworkDef, NetworkDefinition, build
 from uqrecon.downstream.task import RECORD_KEY, Task
 from uqrecon.errors import InputError
 from uqrecon.files import write_json, write_torch
+from uqrecon.ownership import discard
 from uqrecon.pipeline.folder import claim
 from uqrecon.seeds import numpy_rng, seeded
 from uqrecon.training.handlers import ProgressHandler
 from uqrecon.training.trainer import Step, Trainer
 
 log = logging.getLogger(__name__)
+TRAINED, SCORED = ("model.pt", "channels.json"), ("scores.json", "predictions.csv")
 MUON_WIDTH = 128  # orthogonalising wider kernels would cost a CPU several times the rest of a step
 
 
@@ -40,11 +42,11 @@ class TaskBatches:
     def recipe(self) -> dict[str, Any]:
         return {}
 
-    def batches(self, phase: str, steps: range) -> Iterator[Step]:
+    def batches(self, phase: str, steps: range, pixels: float) -> Iterator[list[Step]]:
         for step in steps:
             rng = numpy_rng(self.seed, phase, step)
             images, targets = zip(*(self.task.draw(rng) for _ in range(self.batch_size)), strict=True)
-            yield Step(torch.stack(images), torch.stack(targets), self.task.export.folder.name)
+            yield [Step(torch.stack(images), torch.stack(targets), self.task.export.folder.name)]
 
 
 def identity(task: Task, network: nn.Module, **more: Any) -> dict[str, Any]:
@@ -97,7 +99,9 @@ def train_task(task: Task, network: NetworkDef, learning_rate: float, weight_dec
     with seeded(task.settings.seed, "task weights"):
         network = build(network)
     network.to(task.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    with claim(folder, identity(task, network, rates=[learning_rate, weight_decay], optimiser="Muon")):
+    with claim(
+        folder, identity(task, network, rates=[learning_rate, weight_decay], optimiser="Muon"), TRAINED + SCORED
+    ):
         if (folder / "model.pt").exists():
             task.stored = task.read_checkpoint(folder / "model.pt")
             use_weights(task, network)
@@ -117,7 +121,7 @@ def train_task(task: Task, network: NetworkDef, learning_rate: float, weight_dec
                 handlers=[ProgressHandler()],
             ).fit(state := folder / "resume" / "task.pt")
             write_torch(folder / "model.pt", network.state_dict() | {RECORD_KEY: task.record(definition).model_dump()})
-            state.unlink()
+            discard(state)
         return predict_and_score(task, network)
 
 
@@ -127,5 +131,5 @@ def run_task(task: Task, network: NetworkDef) -> dict[str, Any]:
     stored = task.stored[0].network
     network = stored.build() if stored else build(network)
     use_weights(task, network)
-    with claim(task.settings.output_dir, identity(task, network)):
+    with claim(task.settings.output_dir, identity(task, network), SCORED):
         return predict_and_score(task, network.to(task.device))

@@ -9,7 +9,7 @@ from uqrecon import ranks
 from uqrecon.data.case import Case
 from uqrecon.data.scan import Volume
 from uqrecon.data.transforms import LoadSliced
-from uqrecon.errors import InputError
+from uqrecon.errors import InputError, enough_memory
 from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.inference.run import Handler
 
@@ -38,7 +38,8 @@ class Evaluator(Engine):
 
     def iterate(self, case: Case) -> Any:
         try:
-            result = self.task(case)
+            with enough_memory(case.path):
+                result = self.task(case)
         except InputError as error:
             if not self.persevere:
                 raise

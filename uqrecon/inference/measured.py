@@ -1,18 +1,27 @@
 """A scan that has been checked, and can be measured a few slices at a time."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from uqrecon.data.scan import Batch, Volume, read_batch
+from uqrecon.data.grid import Grid
+from uqrecon.data.scan import Batch, Scan, Volume, read_batch
+from uqrecon.devices import card_bytes
 from uqrecon.errors import InputError, naming
+from uqrecon.memory import require
 from uqrecon.modalities.base import Reference, Sample
 from uqrecon.modalities.transforms import Measured
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.uncertainty.calibration import ScanCondition
 
-BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22}
+CACHED_PIXELS = 2**18  # on a CPU, larger batches are slower
+
+
+def slice_bytes(scan: Scan, grid: Grid) -> float:
+    """About what it takes to reconstruct one slice."""
+    return (700 + 100 * scan.coils) * math.prod(grid.stack_shape[1:])
 
 
 class MeasuredScan:
@@ -23,6 +32,7 @@ class MeasuredScan:
             if self.scan.modality not in (None, measure.modality.name):
                 found, wanted = str(self.scan.modality).upper(), measure.modality.name.upper()
                 raise InputError(f"is {found}, but the model or the modality setting is {wanted}")
+            require(slice_bytes(self.scan, self.grid))
             self.modality = measure.modality.suited_to(volume)
             noticed = self.modality.check(volume, measure.acquisitions.asked)
             name = self.scan.seed_name(volume.stacks)
@@ -37,8 +47,10 @@ class MeasuredScan:
         return self.measure(batch)["sample"]
 
     def batches(self, indices: Sequence[int]) -> Iterator[Batch]:
-        pixels = (1 + self.scan.coils // 4) * max(self.grid.stack_shape[1:]) ** 2
-        size = min(8, BATCH_PIXELS[self.measure.device.type] // pixels) or 1
+        if card := card_bytes(self.measure.device):
+            size = int(card / 4 / slice_bytes(self.scan, self.grid)) or 1
+        else:
+            size = min(8, CACHED_PIXELS // ((1 + self.scan.coils // 4) * max(self.grid.stack_shape[1:]) ** 2)) or 1
         size = 1 if self.acquisition.simulator == "broad" else size  # each slice draws its own settings
         return (self.batch(indices[first : first + size]) for first in range(0, len(indices), size))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from uqrecon.data.case import Case
 from uqrecon.data.scan import Volume
-from uqrecon.devices import full_precision
+from uqrecon.devices import device_name, full_precision
 from uqrecon.errors import InputError, naming
 from uqrecon.inference.measured import MeasuredScan
 from uqrecon.inference.methods import Method, OtherMethod, Sampler
@@ -146,7 +146,7 @@ class Reconstructor:
 
     def describe_device(self) -> dict[str, Any]:
         network = self.sampler.network
-        return {"device": str(network.device), "mixed_precision": network.denoiser.mixed_precision}
+        return {"device": device_name(network.device), "mixed_precision": network.denoiser.mixed_precision}
 
     def identity(self) -> dict[str, Any]:
         """What decides a result, as the built parts have it. An output folder holds results of one such set."""

@@ -1,8 +1,9 @@
 """`model.pt`: a flat state dict that `monai.bundle.load` can match, plus one entry that says what it is."""
 
 import hashlib
+import json
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 from torch import Tensor
 
-from uqrecon.errors import InputError, describe
-from uqrecon.files import write_torch
+from uqrecon.errors import InputError, describe, reading
+from uqrecon.files import write_json, write_torch
 from uqrecon.model.architecture import Architecture
 from uqrecon.model.network import HyperDM
+from uqrecon.ownership import keeps_ledger, looks_ours
 from uqrecon.physics.acquisition import Acquisition
 
 FORMAT_VERSION = 2
 RECORD_KEY = "uqrecon"
+SEEN_FILE = "seen.json"
+Seen = dict[str, list[str]]
 
 
 class MethodRecord(BaseModel, frozen=True):
@@ -34,7 +38,7 @@ class Record(BaseModel):
         custom_modality: The user's own subclass of the modality, if it was made with one.
         method: What the calibrations are for, if that isn't this model itself.
         acquisitions: What it was trained on; the first is its default.
-        seen: For each split, the marks (`Case.marks`) of its patients.
+        seen: For each split, hashes of its scans. Format version 1 also has hashes of patients' names.
         phases: Each phase's recipe and history.
     """
 
@@ -62,10 +66,9 @@ class Checkpoint:
     record: Record
     weights: dict[str, Tensor]
     stored: dict[str, Any] | None = None  # the record as a file had it
-
-    @classmethod
-    def of(cls, network: HyperDM, record: Record) -> "Checkpoint":
-        return cls(record, {key: value.detach().cpu().clone() for key, value in network.state_dict().items()})
+    private: Seen = field(
+        default_factory=dict
+    )  # marks that could tell who a patient is, which stay in the run's folder
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -85,7 +88,20 @@ class Checkpoint:
         for key, weight in weights.items():
             if not (isinstance(weight, Tensor) and weight.isfinite().all()):
                 raise InputError(f"{path}: its weights aren't finite, at {key}")
-        return cls(record, weights, stored)
+        beside = path.with_name(SEEN_FILE)
+        with reading(beside):
+            private = json.loads(beside.read_bytes()) if looks_ours(beside) else {}
+        return cls(record, weights, stored, private["marks"] if private.get("scans") == record.seen else {})
+
+    @property
+    def seen(self) -> Seen:
+        """For each split, all that is known here of its patients."""
+        return merged(self.record.seen, self.private)
+
+    @property
+    def shareable(self) -> Seen:
+        """What a checkpoint made from this one may hold. In format version 1, scans and names can't be told apart."""
+        return self.record.seen if self.as_stored()["format_version"] > 1 else {}
 
     def restore(self, network: HyperDM) -> None:
         expected = {key: value.shape for key, value in network.state_dict().items()}
@@ -99,6 +115,8 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         write_torch(path, self.weights | {RECORD_KEY: self.as_stored()})
+        if self.private and keeps_ledger(path.parent):
+            write_json(path.with_name(SEEN_FILE), {"scans": self.record.seen, "marks": self.private})
 
     @cached_property
     def digest(self) -> str:
@@ -108,6 +126,11 @@ class Checkpoint:
         for key in sorted(self.weights):
             digest.update(self.weights[key].contiguous().numpy().tobytes())
         return digest.hexdigest()[:16]
+
+
+def merged(*parts: Seen) -> Seen:
+    splits = dict.fromkeys(split for part in parts for split in part)
+    return {split: sorted({mark for part in parts for mark in part.get(split, ())}) for split in splits}
 
 
 def read_torch(path: Path) -> Any:

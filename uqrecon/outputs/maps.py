@@ -34,6 +34,7 @@ class NiftiWriter(Handler):
         if run.lesions is not None:
             write_nifti(path := run.new_file("_label.nii.gz"), run.lesions[run.indices], run.grid, "label")
             run.summary["maps"]["label"] = path.name
+        run.summary["files"] += sorted(twin.name for twin in run.folder.glob("*.nrrd"))  # a tilted grid's, for ITK
 
 
 class FastmriWriter(Handler):

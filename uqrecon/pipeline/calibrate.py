@@ -13,10 +13,10 @@ from uqrecon.errors import InputError
 from uqrecon.inference.evaluator import Evaluator
 from uqrecon.inference.scoring import Scorer, spread_out
 from uqrecon.modalities import custom_name
-from uqrecon.model.checkpoint import Checkpoint, MethodRecord
+from uqrecon.model.checkpoint import Checkpoint, MethodRecord, merged
 from uqrecon.physics.acquisition import Acquisition
-from uqrecon.pipeline.folder import claim
-from uqrecon.pipeline.held_out import held_out, marks_of
+from uqrecon.pipeline.folder import MODELS, claim
+from uqrecon.pipeline.held_out import held_out, marks_of, scans_of
 from uqrecon.pipeline.scans import Scans
 from uqrecon.seeds import numpy_rng
 from uqrecon.uncertainty.calibration import Calibration, ScanCondition
@@ -115,11 +115,11 @@ def run_calibration(evaluator: Evaluator, scans: Scans, output_dir: Path) -> Pat
     checkpoint, level, method = reconstructor.checkpoint, reconstructor.level, reconstructor.method
     assert checkpoint is not None
     record = checkpoint.record
-    cases = held_out(scans.found, record.seen, "calibration", ("training",))
+    cases = held_out(scans.found, checkpoint.seen, "calibration", ("training",))
     if shortage := too_few(len(patients_of(cases)), level):
         raise InputError(f"{scans.paths[0]}: {shortage}")
     marks = marks_of(cases)
-    with claim(output_dir, {"task": "calibrate", "patients": sorted(marks)} | reconstructor.identity()):
+    with claim(output_dir, {"task": "calibrate", "patients": sorted(marks)} | reconstructor.identity(), MODELS):
         fitted = fit_calibrations(evaluator, cases)
         if shortage := too_few(max((calibration.patients for calibration in fitted), default=0), level):
             raise InputError(f"{scans.paths[0]}: {shortage} with scans of one kind and size")
@@ -130,9 +130,12 @@ def run_calibration(evaluator: Evaluator, scans: Scans, output_dir: Path) -> Pat
             "custom_modality": custom_name(reconstructor.modality),
             "acquisitions": list(dict.fromkeys(reconstructor.measure.acquisitions.each + record.acquisitions)),
             "level": level,
-            "seen": record.seen | {"calibration": sorted(marks.union(record.seen.get("calibration", ())))},
+            "seen": merged(checkpoint.shareable, {"calibration": scans_of(cases)}),
         }
         if ranks.is_main():
-            Checkpoint(record.model_copy(update=changes), checkpoint.weights).save(output_dir / "model.pt")
+            private = merged(checkpoint.seen, {"calibration": sorted(marks)})
+            Checkpoint(record.model_copy(update=changes), checkpoint.weights, private=private).save(
+                output_dir / "model.pt"
+            )
     log.info("Model: %s", output_dir / "model.pt")
     return output_dir / "model.pt"

@@ -9,7 +9,8 @@ from uqrecon.errors import InputError, reading
 from uqrecon.files import atomic, write_json
 from uqrecon.inference.evaluator import Evaluator
 from uqrecon.inference.run import ScanRun
-from uqrecon.outputs.records import CaseRecord
+from uqrecon.outputs.records import CaseRecord, source_of
+from uqrecon.ownership import CASE_FILE, check_replaceable
 from uqrecon.pipeline.held_out import split_seen
 
 
@@ -42,6 +43,8 @@ def run_case(evaluator: Evaluator, folder: Path, seen: dict[str, str], scored: b
     record, origin = CaseRecord(folder / case.name), origin_of(case, evaluator)
     if record.is_current(origin):
         return dict(record.part("summary"), skipped=True)
+    for path in record.files() if (record.folder / CASE_FILE).exists() else ():
+        check_replaceable(path)
     run = evaluator.reconstructor.begin(evaluator.volume(case), case)
     if scored and run.reference is None:
         raise InputError(f"{case.path}: isn't fully sampled, so it has no truth to score against; use inference")
@@ -50,6 +53,12 @@ def run_case(evaluator: Evaluator, folder: Path, seen: dict[str, str], scored: b
         run.folder.mkdir()
         run.feed(evaluator.reconstructor.checked_slices(run), evaluator.handlers)
         write_json(run.new_file(".json"), run.summary)
-        parts = {"previews": None, "origin": origin, "summary": run.summary, "labels": labels_of(run, seen)}
+        parts: dict[str, Any] = {
+            "previews": None,
+            "origin": origin,
+            "summary": run.summary,
+            "labels": labels_of(run, seen),
+        }
+        parts["source"] = sorted(source_of(case))
         CaseRecord(run.folder).write(run.tally, **parts | run.kept)
     return run.summary

@@ -1,53 +1,57 @@
 """An output folder belongs to one set of settings, and to one run at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from itertools import count
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from uqrecon import ranks
-from uqrecon.data.case import Case
 from uqrecon.errors import InputError, reading
 from uqrecon.files import write_json
 from uqrecon.inference.reconstructor import FORMAT_VERSION
 from uqrecon.model.architecture import Architecture
-from uqrecon.outputs.records import CaseRecord
-from uqrecon.ownership import CASE_FILE, OUR_FOLDERS, RUN_FILE
+from uqrecon.model.checkpoint import SEEN_FILE
+from uqrecon.outputs.records import records_in
+from uqrecon.ownership import CASE_FILE, RUN_FILE, check_replaceable, is_output, looks_ours, note
 from uqrecon.physics.acquisition import Acquisition
 
-OUR_FILES = (
-    "model.pt",
-    "hyperdm.pt",
-    "datalist.json",
-    "split.json",
-    "metrics.csv",
-    "scorecard.csv",
-    "scorecard.json",
-    "report.html",
-)
-RESERVED = {*OUR_FILES, *OUR_FOLDERS, RUN_FILE}
+TABLES = ("datalist.json", "metrics.csv", "scorecard.csv", "scorecard.json", "report.html")
+MODELS = ("model.pt", SEEN_FILE)
+TRAINING_FILES = (*MODELS, "hyperdm.pt", "split.json", *TABLES)
 
 
-def refuse_foreign(folder: Path) -> None:
-    """Never write over a file that an earlier run of ours didn't write."""
+def earlier_settings(folder: Path) -> dict[str, Any] | None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file; output_dir must be a folder")
-    if not (folder / RUN_FILE).exists():
-        for name in (*OUR_FILES, "resume", "fastmri"):
-            if (folder / name).exists():
-                raise InputError(f"{folder / name}: is not from a run of uqrecon here; choose another output_dir")
+    if not (path := folder / RUN_FILE).exists():
+        return None
+    with reading(path):
+        settings = json.loads(path.read_bytes())
+    if not (isinstance(settings, dict) and {"format_version", "task"} <= settings.keys()):
+        raise InputError(f"{path}: is not from a run of uqrecon here; choose another output_dir")
+    return settings
+
+
+def adopt_version_1(folder: Path) -> None:
+    """That format had no ledger. Its files are known by their names, and by their cases' records."""
+    names = (*TRAINING_FILES, "channels.json", "scores.json", "predictions.csv", "sweep.png", "case.png")
+    tables = ("data.csv", "uncertainty.csv", "sweep.csv", "downstream.csv")
+    files = [folder / name for name in (*names, *tables) if name != "datalist.json" or is_output(folder / name)]
+    files += [*folder.glob("resume/*.pt"), *folder.glob("masks/*_mask.nii.gz")]
+    for record in records_in(folder):
+        files += [*record.files(), record.folder / CASE_FILE, folder / "fastmri" / f"{record.folder.name}.h5"]
+    for path in files:
+        if path.is_file():
+            note(path.parent, [(path.name, path)])
 
 
 def has_results(folder: Path) -> bool:
-    patterns = ("*.pt", "resume/*.pt", f"[!.]*/{CASE_FILE}", f"[!.]*/{RUN_FILE}")
-    return any(
-        next((p for p in folder.glob(pattern) if not p.name.startswith(".partial")), None) for pattern in patterns
-    )
+    models = (path for pattern in ("*.pt", "resume/*.pt") for path in folder.glob(pattern) if looks_ours(path))
+    return any(chain(models, folder.glob(f"[!.]*/{CASE_FILE}"), folder.glob(f"[!.]*/{RUN_FILE}")))
 
 
 def first_difference(old: Any, new: Any, name: str = "") -> str | None:
@@ -76,43 +80,24 @@ def changed_setting(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
 
 
 @contextmanager
-def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
-    """Lock the folder, and refuse it if it holds results that other settings gave."""
+def claim(folder: Path, settings: dict[str, Any], writes: Sequence[str] = ()) -> Iterator[None]:
+    """Lock the folder. Refuse it if it holds results of other settings, or the user's files where the run `writes`."""
     with ExitStack() as stack:
         if ranks.is_main():
-            refuse_foreign(folder)
+            earlier = earlier_settings(folder)
             folder.mkdir(parents=True, exist_ok=True)
             try:
-                stack.enter_context(FileLock(folder / ".lock", timeout=0))
+                stack.enter_context(FileLock(folder / ".uqrecon-lock", timeout=0))
             except Timeout:
                 raise InputError(f"{folder}: another run is writing here") from None
+            if earlier and earlier["format_version"] == 1:
+                adopt_version_1(folder)
+            for name in writes:
+                check_replaceable(folder / name)
             settings = json.loads(json.dumps({"format_version": FORMAT_VERSION} | settings, default=str))
-            if (folder / RUN_FILE).exists() and has_results(folder):
-                with reading(folder / RUN_FILE):
-                    earlier = json.loads((folder / RUN_FILE).read_bytes())
-                if difference := changed_setting(earlier, settings):
-                    raise InputError(
-                        f"{folder}: holds results of other settings ({difference}); choose another output_dir"
-                    )
+            if earlier and has_results(folder) and (difference := changed_setting(earlier, settings)):
+                raise InputError(f"{folder}: holds results of other settings ({difference}); choose another output_dir")
+            note(folder, [])
             write_json(folder / RUN_FILE, settings)
         ranks.barrier()
         yield
-
-
-def place_cases(cases: list[Case], folder: Path) -> list[Case]:
-    """Number any case whose name is taken in the output folder by something else."""
-    present = {path.name.casefold(): path.name for path in folder.iterdir()}
-    taken, placed = RESERVED | {case.name.casefold() for case in cases}, []
-    for case in cases:
-        for number in count(1):
-            name = case.name if number == 1 else f"{case.name}_{number}"
-            if name.casefold() in (RESERVED if number == 1 else taken):
-                continue
-            if name.casefold() not in present or (
-                present[name.casefold()] == name and CaseRecord(folder / name).is_of(case)
-            ):
-                break
-        taken.add(name.casefold())
-        placed.append(replace(case, name=name))
-    renamed = {old.name: new.name for old, new in zip(cases, placed, strict=True)}
-    return [case if case.named else replace(case, patient=renamed.get(case.patient, case.patient)) for case in placed]

@@ -19,6 +19,11 @@ def marks_of(cases: Iterable[Case]) -> set[str]:
     return marks
 
 
+def scans_of(cases: Iterable[Case]) -> list[str]:
+    """Hashes of content alone, which tell nobody who the patients are."""
+    return sorted({case.digest() for case in cases if case.path.exists()})
+
+
 def splits_by_mark(seen: dict[str, list[str]], splits: Iterable[str] = SPLITS) -> dict[str, str]:
     return {mark: split for split in sorted(splits, key=SPLITS.index, reverse=True) for mark in seen.get(split, ())}
 

@@ -10,12 +10,14 @@ from ignite.engine import Events
 from uqrecon import ranks
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import Dataset
+from uqrecon.devices import device_name
 from uqrecon.errors import InputError
 from uqrecon.inference.evaluator import Evaluator
-from uqrecon.outputs.records import records_in
+from uqrecon.ownership import discard
 from uqrecon.pipeline.case import run_case
-from uqrecon.pipeline.folder import claim, place_cases
+from uqrecon.pipeline.folder import TABLES, claim
 from uqrecon.pipeline.held_out import held_out, splits_by_mark, with_model_splits
+from uqrecon.pipeline.placing import discard_superseded, place_cases
 from uqrecon.pipeline.scans import Scans
 
 log = logging.getLogger(__name__)
@@ -53,20 +55,25 @@ def announce(summary: Any, said: set[str]) -> None:
 
 def seen_by(evaluator: Evaluator) -> dict[str, list[str]]:
     checkpoint = evaluator.reconstructor.checkpoint
-    return checkpoint.record.seen if checkpoint else {}
+    return checkpoint.seen if checkpoint else {}
 
 
 def run_cases(evaluator: Evaluator, cases: list[Case], folder: Path, scored: bool = True) -> list[Path]:
     """Write each case's folder and then the tables. A bad file doesn't stop the others."""
     cases, said = place_cases(cases, folder), set[str]()
+    log.info("Running on %s.", device_name(evaluator.reconstructor.measure.device))
     ranks.barrier()
     for handler in evaluator.handlers:
         handler.plan(cases)
     task = partial(run_case, evaluator, folder, splits_by_mark(seen_by(evaluator)), scored)
     with evaluator.add_event_handler(Events.ITERATION_COMPLETED, lambda: announce(evaluator.state.output, said)):
         results = evaluator.map("reconstruction", task, cases, persevere=True)
-    for handler in evaluator.handlers if ranks.is_main() and records_in(folder) else ():
-        handler.conclude(folder, evaluator.reconstructor)
+    finished = {case: summary for case, summary in zip(cases, results, strict=True) if isinstance(summary, dict)}
+    if ranks.is_main() and finished:
+        if discard_superseded(list(finished), folder) or not all("skipped" in done for done in finished.values()):
+            discard(*(folder / name for name in TABLES))  # those that this run doesn't write would be out of date
+        for handler in evaluator.handlers:
+            handler.conclude(folder, evaluator.reconstructor)
     ranks.barrier()
     refuse_failures(results, f"the others are in {folder}")
     log.info("Results: %s", folder / "report.html" if (folder / "report.html").exists() else folder)
@@ -75,11 +82,11 @@ def run_cases(evaluator: Evaluator, cases: list[Case], folder: Path, scored: boo
 
 def run_inference(evaluator: Evaluator, scans: Scans, output_dir: Path) -> list[Path]:
     cases = with_model_splits(scans.found, seen_by(evaluator))
-    with claim(output_dir, {"task": "inference"} | evaluator.reconstructor.identity()):
+    with claim(output_dir, {"task": "inference"} | evaluator.reconstructor.identity(), TABLES):
         return run_cases(evaluator, cases, output_dir, scored=False)
 
 
 def run_evaluation(evaluator: Evaluator, dataset: Dataset, output_dir: Path) -> list[Path]:
     cases = held_out(dataset, seen_by(evaluator), "test", ("training", "calibration"))
-    with claim(output_dir, {"task": "evaluate"} | evaluator.reconstructor.identity()):
+    with claim(output_dir, {"task": "evaluate"} | evaluator.reconstructor.identity(), TABLES):
         return run_cases(evaluator, cases, output_dir)

@@ -16,7 +16,7 @@ from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.modalities import DEFAULT, modality_named, recognise
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.pipeline import phantoms as built_in
-from uqrecon.pipeline.folder import refuse_foreign
+from uqrecon.pipeline.folder import earlier_settings
 from uqrecon.uncertainty.conformal import patients_needed
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def split_scans(
     )
     if scans.paths or not phantoms:
         return split_patients(scans.found, seed, needed) if always else scans.found
-    refuse_foreign(output_dir)
+    earlier_settings(output_dir)  # it refuses a folder that can't be ours
     log.info("No dataset_dir was given, so this run uses %d built-in phantoms.", phantoms)
     calibrations = checkpoint.record.calibrations if checkpoint else []
     size = reconstructor.measure.image_size or (calibrations[0]["sizes"][1] if calibrations else built_in.SIZE)

@@ -11,14 +11,17 @@ from uqrecon.data.case import Case
 from uqrecon.data.datalist import SPLITS, Dataset, as_datalist
 from uqrecon.data.labels import lesion_mask
 from uqrecon.data.splits import patients_of
+from uqrecon.devices import device_name
 from uqrecon.errors import InputError, reading
 from uqrecon.files import write_json
 from uqrecon.inference.evaluator import Evaluator
 from uqrecon.modalities import custom_name
-from uqrecon.model.checkpoint import Checkpoint, Record
+from uqrecon.model.checkpoint import Checkpoint, Record, Seen, merged
+from uqrecon.outputs.records import records_in
+from uqrecon.ownership import discard
 from uqrecon.pipeline.calibrate import fit_calibrations, too_few
-from uqrecon.pipeline.folder import claim
-from uqrecon.pipeline.held_out import marks_of, refuse_seen
+from uqrecon.pipeline.folder import TABLES, TRAINING_FILES, claim
+from uqrecon.pipeline.held_out import marks_of, refuse_seen, scans_of
 from uqrecon.pipeline.reconstruct import refuse_failures, run_cases, seen_by
 from uqrecon.pipeline.scans import Scans
 from uqrecon.settings import PHANTOM_STEPS, SCAN_STEPS
@@ -58,7 +61,7 @@ def check_data(evaluator: Evaluator, dataset: Dataset) -> None:
         log.warning("This model will give no half-width map: %s. Training goes on.", shortage)
 
 
-def calibrated(evaluator: Evaluator, dataset: Dataset, **history: Any) -> Checkpoint:
+def calibrated(evaluator: Evaluator, dataset: Dataset, private: Seen, **history: Any) -> Checkpoint:
     reconstructor = evaluator.reconstructor
     network, modality = reconstructor.sampler.network, reconstructor.modality
     calibrations = fit_calibrations(evaluator, dataset.split("calibration"))
@@ -74,7 +77,18 @@ def calibrated(evaluator: Evaluator, dataset: Dataset, **history: Any) -> Checkp
         calibrations=[calibration.model_dump(mode="json") for calibration in calibrations],
         **history,
     )
-    return Checkpoint.of(network, record)
+    weights = {key: value.detach().cpu().clone() for key, value in network.state_dict().items()}
+    return Checkpoint(record, weights, private=private)
+
+
+def save_model(checkpoint: Checkpoint, path: Path) -> None:
+    """The scores and maps of the model that it replaces go first."""
+    stale = [record for record in records_in(path.parent) if record.part("origin")["model"] != checkpoint.digest]
+    if stale and path.name == "model.pt":
+        discard(*(path.with_name(name) for name in TABLES))
+        for record in stale:
+            record.discard()
+    checkpoint.save(path)
 
 
 def run_training(
@@ -105,24 +119,35 @@ def run_training(
         "phases": {phase.name: phase.recipe() for phase in trainers},
         "training data": trainer.data.recipe(),
     }
-    seen["training"] = sorted({*seen["training"], *earlier.get("training", ())})
+    private = merged(seen, {"training": earlier.get("training", [])})
+    inherited = {"training": base.shareable.get("training", []) if base else []}
     trained_on = f"{len(patients_of(dataset.split('training')))} {'patients' if scans.paths else 'phantoms'}"
-    with claim(output_dir, identity):
+    with claim(output_dir, identity, TRAINING_FILES):
         check_data(evaluator, dataset)
         if ranks.is_main():
             write_json(output_dir / "split.json", as_datalist(dataset, modality.name, modality.intensity_range))
+        for phase in trainers:
+            phase.rehearse()
+        log.info("Training on %s.", device := device_name(reconstructor.measure.device))
+        seen = merged({split: scans_of(dataset.split(split)) for split in SPLITS}, inherited)
         phases, after = list(base.record.phases) if base else [], None
         for phase in trainers:
             phase.fit(output_dir / "resume" / f"{phase.name}.pt", after)
             phases.append(
-                {"name": phase.name, "steps": phase.steps, "recipe": phase.recipe(), "history": phase.history}
+                {
+                    "name": phase.name,
+                    "steps": phase.steps,
+                    "recipe": phase.recipe(),
+                    "device": device,
+                    "history": phase.history,
+                }
             )
             after = phase.steps
             checkpoint = calibrated(
-                evaluator, dataset, model=phase.name, trained_on=trained_on, seen=seen, phases=phases
+                evaluator, dataset, private, model=phase.name, trained_on=trained_on, seen=seen, phases=phases
             )
             if ranks.is_main():
-                checkpoint.save(output_dir / ("model.pt" if phase is trainer else "hyperdm.pt"))
+                save_model(checkpoint, output_dir / ("model.pt" if phase is trainer else "hyperdm.pt"))
         reconstructor.checkpoint = checkpoint
         if dataset.split("test") and evaluate:
             run_cases(evaluator, dataset.split("test"), output_dir)

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from uqrecon import ranks
 from uqrecon.data.case import Case
-from uqrecon.data.scan import Batch, read_batch
+from uqrecon.data.scan import Batch, Scan, read_batch
 from uqrecon.data.transforms import LoadSliced
 from uqrecon.modalities.base import Modality
 from uqrecon.modalities.transforms import Measured
@@ -67,9 +67,14 @@ class TrainingSlices(Dataset[Batch]):
     def shares(self) -> np.ndarray:
         return np.array([weights.sum() for _, weights in self.groups])
 
+    def pixels(self, scan: Scan) -> int:
+        return max(self.measure.grid(scan).stack_shape[1:]) ** 2
+
     def __getitem__(self, key: tuple[str, int, int]) -> Batch:
         rng = numpy_rng(self.seed, *key, "slices")
         cases, weights = self.groups[rng.choice(len(self.groups), p=self.shares)]
+        if key[1] < 0:
+            cases, weights = max(self.groups, key=lambda group: self.pixels(self.load.scan(group[0][0])))
         chosen = [cases[index] for index in rng.choice(len(cases), self.batch_size, p=weights / weights.sum())]
         volumes = {case: self.load.volume(case) for case in chosen}
         if chosen[0] not in self.modalities:
@@ -90,10 +95,22 @@ class TrainingSlices(Dataset[Batch]):
             batch = self.transform(batch)
         return batch | {"image": batch["image"].as_subclass(torch.Tensor)}  # MONAI's transforms return MetaTensors
 
-    def batches(self, phase: str, steps: range) -> Iterable[Step]:
+    def batches(self, phase: str, steps: range, pixels: float) -> Iterable[list[Step]]:
         keys = [(phase, step, ranks.rank()) for step in steps]
         assert len(self.shares)  # index once, before any worker forks
         options: dict[str, Any] = {"num_workers": self.workers, "collate_fn": dict, "generator": torch.Generator()}
         for batch in DataLoader(self, batch_size=None, sampler=keys, **options):
-            sample = self.measure(batch)["sample"]
-            yield Step(sample.measurement, sample.truth, batch["scan"].path.name)
+            size = int(np.clip(pixels / self.pixels(batch["scan"]), 1, self.batch_size))
+            parts = [self.measure(part_of(batch, first, size)) for first in range(0, self.batch_size, size)]
+            source = batch["scan"].path.name
+            yield [
+                Step(part["sample"].measurement, part["sample"].truth, source, len(part["keys"]) / self.batch_size)
+                for part in parts
+            ]
+
+
+def part_of(batch: Batch, first: int, count: int) -> Batch:
+    return {
+        key: value[first : first + count] if isinstance(value, torch.Tensor) or key == "keys" else value
+        for key, value in batch.items()
+    }

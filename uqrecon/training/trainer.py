@@ -3,7 +3,9 @@
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -16,7 +18,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from uqrecon import ranks
 from uqrecon.devices import full_precision
-from uqrecon.errors import InputError
+from uqrecon.errors import InputError, enough_memory
 from uqrecon.files import write_torch
 from uqrecon.model.checkpoint import read_torch
 from uqrecon.model.network import HyperDM
@@ -27,15 +29,17 @@ from uqrecon.user_code import name_of
 log = logging.getLogger(__name__)
 WARM_UP = 30
 SAVE_SECONDS = 10
+STEP_BYTES = 9e9  # of activations at once. It suits a 16 GB card, and is fixed so that every card learns the same
 
 
 @dataclass(frozen=True)
 class Step:
-    """What an objective is called with, before its generator. `source` names the data in an error."""
+    """A batch, or a `share` of one: what an objective is called with. `source` names the data in an error."""
 
     inputs: Any
     targets: Any
     source: str
+    share: float = 1.0
 
 
 @runtime_checkable
@@ -45,7 +49,8 @@ class Batches(Protocol):
     seed: int
     batch_size: int
 
-    def batches(self, phase: str, steps: range) -> Iterable[Step]: ...
+    def batches(self, phase: str, steps: range, pixels: float) -> Iterable[list[Step]]:
+        """Each step's batch, in parts of at most `pixels` where it can be split. Step −1 is the largest."""
 
     def recipe(self) -> dict[str, Any]: ...
 
@@ -91,7 +96,7 @@ class Trainer(Engine):
         self.rates = learning_rate, scale_learning_rate, kernel_learning_rate
         self.weight_decay, self.betas, self.clip, self.widest_kernel = weight_decay, betas, clip, widest_kernel
         self.history: list[dict[str, float]] = []
-        self.start = 0
+        self.start, self.device = 0, next(self.network.parameters()).device
         for handler in handlers:
             handler.attach(self)
 
@@ -106,7 +111,6 @@ class Trainer(Engine):
 
     def prepare(self) -> None:
         network = self.network.train()
-        self.device = next(network.parameters()).device
         self.parts = [list(network.parameters())]
         if isinstance(network, HyperDM):
             self.parts = network.trained_parts(self.freeze_base, self.objective.learns_spread)
@@ -122,15 +126,39 @@ class Trainer(Engine):
         if ranks.count() > 1:
             self.wrapped = DistributedDataParallel(self.objective, find_unused_parameters=True)
 
-    def step(self, batch: Step) -> dict[str, float]:
+    def pixels_at_once(self) -> float:
+        if not isinstance(self.network, HyperDM):
+            return math.inf
+        shape, passes = self.network.architecture, 1 + getattr(self.objective, "perturbations", 0)
+        return STEP_BYTES / (passes * 1.8 * shape.stages * sum(shape.widths))  # about 1.8 bytes a pixel and feature
+
+    def accumulate(self, objective: nn.Module, parts: list[Step], step: int) -> dict[str, float]:
+        """The whole batch's gradient and terms. Ranks exchange gradients only after the last part."""
+        key, totals = (self.data.seed, self.name, step, ranks.rank()), defaultdict[str, float](float)
+        generator = torch_rng(*key)
+        with enough_memory(f"{self.name}, on {parts[0].source}"), full_precision(self.device), seeded(*key, "dropout"):
+            for part in parts:
+                waits = isinstance(objective, DistributedDataParallel) and part is not parts[-1]
+                with objective.no_sync() if waits else nullcontext():  # type: ignore[operator]
+                    terms = objective(part.inputs, part.targets, generator)
+                    (part.share * (self.objective.gain * terms["loss"] + terms.get("error_head", 0))).backward()
+                for name, value in terms.items():
+                    totals[name] += part.share * value.item()
+        return dict(totals)
+
+    def rehearse(self) -> None:
+        """Try the largest batch and learn nothing from it, so that a phase that can't run fails now, not hours in."""
+        self.network.eval()
+        for parts in self.data.batches(self.name, range(-1, 0), self.pixels_at_once()):
+            self.accumulate(self.objective, parts, -1)
+        self.network.zero_grad()
+
+    def step(self, parts: list[Step]) -> dict[str, float]:
         step = self.state.iteration - 1
-        key = self.data.seed, self.name, step, ranks.rank()
-        with full_precision(self.device), seeded(*key, "dropout"):
-            terms = self.wrapped(batch.inputs, batch.targets, torch_rng(*key))
-            (self.objective.gain * terms["loss"] + terms.get("error_head", 0)).backward()
+        terms = self.accumulate(self.wrapped, parts, step)
         if not all(nn.utils.clip_grad_norm_(part, self.clip, foreach=True).isfinite() for part in self.parts):
             raise InputError(
-                f"the {self.name} loss stopped being finite at step {step + 1}, on {batch.source}. "
+                f"the {self.name} loss stopped being finite at step {step + 1}, on {parts[0].source}. "
                 "The last good state is kept; try a lower learning rate in a new output_dir"
             )
         groups = [group for optimiser in self.optimisers for group in optimiser.param_groups]
@@ -139,7 +167,7 @@ class Trainer(Engine):
         for optimiser in self.optimisers:
             optimiser.step()
             optimiser.zero_grad()
-        return {name: value.item() for name, value in terms.items()}
+        return terms
 
     def save(self, path: Path, after: int | None) -> None:
         """The step count fixes the schedule, the data position and every random draw."""
@@ -176,6 +204,6 @@ class Trainer(Engine):
         ranks.barrier()
         if self.start < self.steps:
             self.load_state_dict({"iteration": self.start, "epoch_length": self.steps, "max_epochs": 1})
-            self.run(self.data.batches(self.name, range(self.start, self.steps)))
+            self.run(self.data.batches(self.name, range(self.start, self.steps), self.pixels_at_once()))
         self.network.eval()
         del self.wrapped  # its hooks would otherwise fire in the next phase
