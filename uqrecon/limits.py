@@ -9,6 +9,8 @@ VOXELS = 2**31
 VIEWS = 8192
 DETECTORS = 8192
 COILS = 128
+LINES = 2**23  # readouts in one raw MRI file
+PARTS = 10_000  # scans in one file
 
 
 def check_range(name: str, value: float, low: float, high: float) -> None:

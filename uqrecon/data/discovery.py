@@ -1,18 +1,22 @@
 """Finds the cases in files and folder trees."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from uqrecon.data.case import Case
+from uqrecon.data.case import Case, partner_of
 from uqrecon.data.formats import DICOM_SUFFIXES, NAMES, PICTURE_SUFFIXES, ReadOptions, stem_of, suffix_of
-from uqrecon.data.readers import dicom
+from uqrecon.data.readers import dicom, projections, vendors
 from uqrecon.errors import InputError
 from uqrecon.ownership import is_output
 
 MASK_FOLDER = re.compile(r"labels(Tr|Ts)?|masks?|seg-lungs.*|__MACOSX", re.IGNORECASE)
 MASK_NAME = re.compile(r"(.+)[_.-](mask|seg|segmentation|label|labels|nodules)", re.IGNORECASE)
+MAYBE_DICOM = ("", *DICOM_SUFFIXES, ".img", ".dat")
+
+log = logging.getLogger(__name__)
 
 
 def walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -28,21 +32,59 @@ def walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def cases_at(path: Path, options: ReadOptions) -> list[Case]:
-    return [replace(case, options=options) for case in find_cases(path)]
+    """The cases of one file or folder tree."""
+    if path.is_dir():
+        cases = attach_masks(folder_cases(path, options))
+    elif suffix_of(path) in MAYBE_DICOM and (found := dicom.cases_of(path)) and found[0].series:
+        cases = found
+    else:
+        cases = [file_case(path, options)]
+    return [part for case in cases for part in parts_of(replace(case, options=options))]
 
 
-def find_cases(path: Path) -> list[Case]:
-    """The cases of one file or folder tree. Pictures count only where there is nothing else."""
-    if not path.is_dir():
-        return dicom.cases_of(path) if suffix_of(path) in ("", *DICOM_SUFFIXES) else [Case(stem_of(path), path)]
-    files = list(walk(path, set()))
-    loose = [file for file in files if suffix_of(file) in ("", *DICOM_SUFFIXES)]
-    cases = [Case(stem_of(file), file) for file in sorted(set(files) - set(loose))]
-    cases += dicom.find_cases(loose)
-    cases = [case for case in cases if suffix_of(case.path) not in PICTURE_SUFFIXES] or cases
+def file_case(path: Path, options: ReadOptions) -> Case:
+    """A pair is one case, whichever of its files is named."""
+    partner = partner_of(path)
+    if partner and (suffix_of(path) == ".img" or suffix_of(partner) == ".cfl"):
+        path = partner
+    return Case(stem_of(path), path, options=options)
+
+
+def parts_of(case: Case) -> list[Case]:
+    parts = case.ask_reader("parts", [])
+    return [replace(case, name=f"{case.name}_{part}", part=part) for part in parts] if len(parts) > 1 else [case]
+
+
+def folder_cases(folder: Path, options: ReadOptions) -> list[Case]:
+    """Pictures, and files that are plainly no scans, count only where there is nothing else."""
+    files = list(walk(folder, set()))
+    series = dicom.find_cases([file for file in files if suffix_of(file) in MAYBE_DICOM])
+    taken = {file for case in series for file in case.series}
+    stacks = [Case(place.resolve().name, place, options=options) for place in projections.find(folder, files, options)]
+    rest = [file for file in sorted(set(files) - taken) if suffix_of(file) not in ("", *DICOM_SUFFIXES)]
+    singles = list(dict.fromkeys(file_case(file, options) for file in without_parts_of(stacks, rest)))
+    alone = set(without_parts_of(singles, [case.path for case in singles]))
+    cases = [case for case in singles if case.path in alone] + stacks + series
+    cases += [Case(file.name, file) for file in files if not suffix_of(file) and vendors.refusal_of(file)]
     if not cases:
-        raise InputError(f"{path}: holds no scans ({NAMES})")
-    return attach_masks(cases)
+        raise InputError(f"{folder}: holds no scans ({NAMES})")
+    strays = {case for case in cases if is_stray(case)}
+    scans = [case for case in cases if case not in strays]
+    if scans and strays:
+        names = sorted(case.path.name for case in strays)
+        log.warning("Passed over %d files that can't be scans as they are: %s", len(names), ", ".join(names[:5]))
+    return [case for case in scans if suffix_of(case.path) not in PICTURE_SUFFIXES] or scans or cases
+
+
+def without_parts_of(cases: list[Case], files: list[Path]) -> list[Path]:
+    """Leave out the files that belong to another's scan, such as flat fields and linked files."""
+    owned = {file.resolve() for case in cases for file in case.files() if file != case.path}
+    return [file for file in files if file.resolve() not in owned] if owned else files
+
+
+def is_stray(case: Case) -> bool:
+    half_a_pair = suffix_of(case.path) in (".hdr", ".img") and partner_of(case.path) is None
+    return not case.series and (half_a_pair or case.ask_reader("is_stray", False))
 
 
 def attach_masks(cases: list[Case]) -> list[Case]:

@@ -6,7 +6,6 @@ Shapes are known before anything is read, and nothing is unpickled.
 import math
 import zipfile
 from dataclasses import dataclass
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -17,83 +16,102 @@ from uqrecon import limits
 from uqrecon.data.case import Case
 from uqrecon.data.formats import suffix_of
 from uqrecon.data.keys import text
-from uqrecon.data.kspace import KSpace
+from uqrecon.data.memo import remembered
+from uqrecon.data.readers.bare import kspace_from, merged, scan_of, sinogram_from
+from uqrecon.data.readers.hdf5 import StoredStack, own_datasets
+from uqrecon.data.readers.variables import (
+    KSPACE_KEYS,
+    SINOGRAM_KEYS,
+    beside,
+    chosen_name,
+    is_large,
+    own_keys,
+    refuse_lookalikes,
+    value_of,
+)
 from uqrecon.data.scan import Scan
-from uqrecon.data.sinogram import Sinogram
+from uqrecon.data.sidecar import given_keys
 from uqrecon.errors import InputError
 from uqrecon.files import atomic
 
 
 @dataclass(frozen=True)
-class StoredStack:
-    """An HDF5 data set that is opened for each read, so that any number can wait and be sent to workers."""
+class Member:
+    """An array in an .npz file, which can only be read whole."""
 
     path: Path
     key: str
     shape: tuple[int, ...]
+    dtype: np.dtype
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        with h5py.File(self.path, "r") as file:
-            return np.asarray(file[self.key][index])
+        limits.check_range(f"the size of '{self.key}'", math.prod(self.shape), 1, limits.VOXELS)
+        return np.asarray(member_of(self.path, self.key)[index])
+
+
+@remembered(3)  # k-space, its coil maps and its reference lines
+def member_of(path: Path, key: str) -> np.ndarray:
+    with np.load(path, allow_pickle=False) as archive:
+        return np.asarray(archive[key])
 
 
 class Arrays:
+    """`variables` are read when they are indexed. A group's are called GROUP.NAME."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.streams = path, suffix_of(path) != ".npz"
-        self.shapes: dict[str, tuple[int, ...]] = {}
-        self.attributes: dict[str, Any] = {}
-        if self.streams:
+        self.variables: dict[str, Any] = {}
+        self.attributes: dict[str, np.ndarray] = {}
+        if suffix_of(path) != ".npz":
             with h5py.File(path, "r") as file:
-                self.attributes = dict(file.attrs)
-                for key in file:
-                    item = file[key] if isinstance(file.get(key, getlink=True), h5py.HardLink) else None
-                    if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
-                        raise InputError(f"its '{key}' is a link to other data; store the array itself")
-                    if isinstance(item, h5py.Dataset):
-                        self.shapes[key] = item.shape
+                self.attributes = {key: np.asarray(value) for key, value in file.attrs.items()}
+                for key, data in own_datasets(file).items():
+                    self.variables[key.replace("/", ".")] = StoredStack.of(path, key, data)
             return
         with zipfile.ZipFile(path) as archive:
             for name in archive.namelist():
                 with archive.open(name) as member:
                     old = np.lib.format.read_magic(member) == (1, 0)
                     read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-                    self.shapes[name.removesuffix(".npy")] = read(member)[0]
+                    shape, _, dtype = read(member)
+                key = name.removesuffix(".npy")
+                self.variables[key] = Member(path, key, shape, dtype)
 
     def __contains__(self, key: str) -> bool:
-        return key in self.shapes or key in self.attributes
+        return key in self.variables or key in self.attributes
 
-    def stack(self, key: str) -> Any:
-        """A large array, indexed by slice."""
-        return StoredStack(self.path, key, self.shapes[key]) if self.streams else self.whole(key)
+    def value(self, key: str) -> Any:
+        return value_of(key, (self.attributes | self.variables)[key])
 
-    def whole(self, key: str, most: int = limits.VOXELS) -> np.ndarray:
-        if key not in self:
-            raise InputError(f"has no '{key}'; it holds {', '.join(self.shapes) or 'nothing'}")
-        if key not in self.shapes:
-            return np.asarray(self.attributes[key])
-        limits.check_range(f"the size of '{key}'", math.prod(self.shapes[key]), 1, most)
-        if self.streams:
-            return StoredStack(self.path, key, self.shapes[key])[()]
-        with np.load(self.path, allow_pickle=False) as archive:
-            return np.asarray(archive[key])
+
+def array_in(path: Path) -> Any:
+    variables = Arrays(path).variables
+    return variables[next(iter(variables)) if len(variables) == 1 else chosen_name(variables)]
 
 
 def patient(case: Case) -> str:
     arrays = Arrays(case.path)
-    return text(arrays.whole("patient_id", 1)) if "patient_id" in arrays else ""
+    return text(arrays.value("patient_id")) if "patient_id" in arrays else ""
 
 
 def read(case: Case) -> Scan:
-    arrays = Arrays(case.path)
-    for name, value in (("sinogram", Sinogram), ("kspace", KSpace)):
-        if name in arrays:
-            others = [key for key in arrays.shapes if key not in (name, "patient_id")]
-            keys: dict[str, Any] = {
-                key: arrays.stack(key) if key == "sensitivities" else arrays.whole(key, 2**24) for key in others
-            }
-            known = {key: given for key, given in arrays.attributes.items() if key in signature(value).parameters}
-            return value(arrays.stack(name), **known | keys)
-    raise InputError(f"has neither 'sinogram' nor 'kspace'; it holds {', '.join(arrays.shapes) or 'no arrays'}")
+    arrays, given = Arrays(case.path), given_keys(case.path, case.options)
+    variables, asked = arrays.variables, given.pop("variable", None)
+    name = next((name for name in ("sinogram", "kspace") if name in variables), None)
+    if asked is None and name is not None:
+        known = KSPACE_KEYS if name == "kspace" else SINOGRAM_KEYS
+        refuse_lookalikes(arrays.attributes, known)
+        stored = {key: array for key, array in arrays.attributes.items() if key in known} | beside(variables, name)
+        stored.pop("patient_id", None)
+        keys = merged({key: value_of(key, array) if key in known else array for key, array in stored.items()}, given)
+        return (kspace_from if name == "kspace" else sinogram_from)(variables[name], keys)
+    is_kspace = suffix_of(case.path) != ".npz" and any(is_large(v) and v.dtype.kind == "c" for v in variables.values())
+    if asked is None and not is_kspace:
+        raise InputError(
+            f"has neither 'sinogram' nor 'kspace'; it holds {', '.join(list(variables)[:12]) or 'no arrays'}. "
+            "If one of those is the measurement, name it with --variable"
+        )
+    name = chosen_name(variables, asked)
+    return scan_of(variables[name], merged(own_keys(variables, name, asked is not None), given))
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
