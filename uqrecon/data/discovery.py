@@ -71,8 +71,8 @@ def folder_cases(folder: Path, options: ReadOptions) -> list[Case]:
     strays = {case for case in cases if is_stray(case)}
     scans = [case for case in cases if case not in strays]
     if scans and strays:
-        names = sorted(case.path.name for case in strays)
-        log.warning("Passed over %d files that can't be scans as they are: %s", len(names), ", ".join(names[:5]))
+        names = sorted(case.path.name for case in strays)[:8] + ["others"] * (len(strays) > 8)
+        log.warning("Passed over %s. To see why, give one to `uqrecon info`", ", ".join(names))
     return [case for case in scans if suffix_of(case.path) not in PICTURE_SUFFIXES] or scans or cases
 
 

@@ -96,7 +96,7 @@ def patient(case: Case) -> str:
 def read(case: Case) -> Scan:
     arrays, given = Arrays(case.path), given_keys(case.path, case.options)
     variables, asked = arrays.variables, given.pop("variable", None)
-    name = next((name for name in ("sinogram", "kspace") if name in variables), None)
+    name: str | None = next((name for name in ("sinogram", "kspace") if name in variables), None)
     if asked is None and name is not None:
         known = KSPACE_KEYS if name == "kspace" else SINOGRAM_KEYS
         refuse_lookalikes(arrays.attributes, known)

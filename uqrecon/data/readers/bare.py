@@ -72,7 +72,6 @@ def sinogram_from(array: Any, keys: dict[str, Any], counts: bool = False, views:
     integrals = LineIntegrals(rows, flats, darks)
     scan = Sinogram(integrals, **keys)
     scan.notes = (*scan.notes, *integrals.notes)
-    scan.streams = True
     return scan
 
 

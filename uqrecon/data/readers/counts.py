@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from uqrecon.data.readers.air import Air
 from uqrecon.data.readers.rows import Rows
 from uqrecon.errors import InputError
-
-FLAT_TOLERANCE = 0.01  # a flat field this close to the air's brightness is left as it is
 
 
 def mean_field(name: str, arrays: Sequence[Any], counts: Rows) -> np.ndarray | None:
@@ -38,33 +37,22 @@ class LineIntegrals:
     """
 
     def __init__(self, counts: Rows, flats: Sequence[Any], darks: Sequence[Any]) -> None:
-        self.counts, self.shape, self.notes = counts, counts.shape, []
+        self.counts, self.shape = counts, counts.shape
+        self.notes: list[str] = []
         flat, dark = mean_field("flats", flats, counts), mean_field("darks", darks, counts)
         self.dark = np.broadcast_to(np.float32(0), counts.shape[::2]) if dark is None else dark
         self.log_beam = np.broadcast_to(np.float32(0), counts.shape[::2]) if flat is None else self.beam_of(flat)
         self.live_rows = np.flatnonzero(np.isfinite(self.log_beam).mean(1) > 0.5)
 
         probes = [self.uncorrected(index) for index in np.unique(self.shape[0] * np.array([1, 2, 3]) // 4)]
-        self.air = np.flatnonzero(air_cells(max(probes, key=contrast_of)))
-        self.has_flat, self.drift = flat is not None, np.zeros((self.shape[1], 1), dtype=np.float32)
-        if not len(self.air):
-            if flat is None:
-                raise InputError(
-                    "holds counts, but no flat field, and neither end of the detector sees air; give --flats"
-                )
-            return
-        levels = np.array([np.median(probe[:, self.air], axis=1) for probe in probes])
+        self.air = Air.seen_in(probes, has_flat=flat is not None)
+        if flat is None and self.air is None:
+            raise InputError("holds counts, but no flat field, and neither end of the detector sees air; give --flats")
         if flat is None:
-            self.notes.append("it has no flat field, so the air at the detector's end was taken for one")
-            levels -= levels.mean(1, keepdims=True)
-        drift = np.median(levels, axis=0)
-        noise = np.median(np.abs(np.diff(probes[0][:, self.air], axis=1))) * 1.3 / len(self.air) ** 0.5
-        if drift.std() < 2 * noise:  # a steady beam: following the air's noise would only add to it
-            drift[:] = drift.mean()
-        if flat is None or np.sqrt((drift**2).mean()) > FLAT_TOLERANCE:
-            self.drift = drift[:, None].astype(np.float32)
-        if flat is not None and self.drift.any():
-            self.notes.append(f"its air is {np.exp(-drift.mean()):.0%} as bright as its flat field, which was rescaled")
+            self.notes.append("it has no flat field, so the air at the detector's ends was taken for one")
+        elif self.air is not None:
+            brightness = np.exp(-self.air.levels.mean())
+            self.notes.append(f"its flat field was rescaled to its air, which is {brightness:.0%} as bright")
 
     def beam_of(self, flat: np.ndarray) -> np.ndarray:
         """ln(flat − dark), and NaN for a dead cell."""
@@ -84,16 +72,13 @@ class LineIntegrals:
         if not (live := np.isfinite(values)).all():
             if live.mean() < 0.5:
                 raise InputError(f"most counts in slice {index} are no higher than the dark level; check the darks")
+            live[:, failing_cells(live)] = False
             interpolate(values, live)
         return values
 
     def __getitem__(self, index: int) -> np.ndarray:
         values = self.uncorrected(index)
-        if self.drift.any():
-            values -= self.drift
-        if not self.has_flat:
-            values -= np.median(values[:, self.air])
-        return values
+        return values if self.air is None else self.air.subtract_from(values)
 
 
 def stuck_cells(counts: np.ndarray) -> np.ndarray:
@@ -101,6 +86,12 @@ def stuck_cells(counts: np.ndarray) -> np.ndarray:
     suspects = np.flatnonzero((counts[:: max(len(counts) // 8, 1)] == counts[0]).all(0))
     stuck = suspects[(counts[:, suspects] == counts[0, suspects]).all(0)]
     return stuck if len(stuck) < 0.03 * counts.shape[1] else stuck[:0]
+
+
+def failing_cells(live: np.ndarray) -> np.ndarray:
+    """A cell that often gives nothing, while those beside it do, is wrong in its other views too."""
+    dead = np.pad(1 - live.mean(0), 1)
+    return np.flatnonzero((dead[1:-1] > 0.05) & (np.maximum(dead[:-2], dead[2:]) < dead[1:-1] / 5))
 
 
 def interpolate(values: np.ndarray, live: np.ndarray) -> None:
@@ -111,22 +102,3 @@ def interpolate(values: np.ndarray, live: np.ndarray) -> None:
     for view in np.setdiff1d(np.arange(len(values)), views):
         around = views[np.abs(views - view).argsort()[:2]]
         values[view] = values[around].mean(0)
-
-
-def contrast_of(integrals: np.ndarray) -> float:
-    return float(np.ptp(np.quantile(integrals[:: max(len(integrals) // 64, 1)], [0.02, 0.98])))
-
-
-def air_cells(integrals: np.ndarray) -> np.ndarray:
-    """The cells at each end that see air in every view: as bright as any, and level where an object would slope."""
-    width, contrast = max(integrals.shape[1] // 20, 4), contrast_of(integrals)
-    profile = integrals.mean(0)
-    chosen = np.zeros(len(profile), dtype=bool)
-    if profile[len(profile) // 4 : -len(profile) // 4].mean() - np.quantile(profile, 0.02) < 0.1 * contrast:
-        return chosen  # no object stands out, so the detector may lie wholly inside one
-    for end in (slice(0, width), slice(-width, None)):
-        halves = [np.median(half, axis=1) for half in np.array_split(integrals[:, end], 2, axis=1)]
-        slope = halves[0] - halves[1]
-        level = abs(slope.mean()) < 0.01 * contrast and np.abs(slope).max() < 0.1 * contrast + 4 * np.diff(slope).std()
-        chosen[end] = level and np.median(profile[end]) < np.quantile(profile, 0.02) + 0.03 * contrast
-    return chosen

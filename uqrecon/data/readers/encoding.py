@@ -36,8 +36,9 @@ class Axis:
         wanted = round(self.field * self.recon_size / self.recon_field)
         padded = wanted if wanted > max(size * 1.01, size + 1) else size
         limits.check_range("the matrix that its header asks for", padded, 1, 2 * limits.SIDE)
-        kept = self.recon_size if abs(padded - wanted) <= 0.01 * padded + 1 else padded * self.recon_field / self.field
-        return Frame(padded, min(padded, round(kept)), self.field / padded)
+        as_asked = abs(padded - wanted) <= 0.01 * padded + 1
+        kept = self.recon_size if as_asked else round(padded * self.recon_field / self.field)
+        return Frame(padded, min(padded, kept), self.field / padded)
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,8 @@ def read(case: Case) -> Sinogram:
         with naming(case.path), reading(path):
             return tiff.array_in(path)
 
-    first, pages = opened(projections[0]), []
+    first = opened(projections[0])
+    pages: list[tiff.Page] = []
     for path in projections:
         one = opened(path)
         if (one.shape, one.dtype) != (first.plane, first.dtype):

@@ -55,7 +55,7 @@ class Pages:
             return
         with open(page.path, "rb", buffering=0) as file:  # noqa: PTH123 (thousands of calls a slice)
             file.seek(page.offset + start * target.strides[0])
-            if file.readinto(target.view(np.uint8)) < target.nbytes:
+            if file.readinto(target.view(np.uint8).data) < target.nbytes:
                 raise InputError(f"{page.path.name} is truncated")
 
 
