@@ -38,7 +38,9 @@ def handed(monkeypatch):
         keys, real = {}, raw_mri.KSpace
         with monkeypatch.context() as patch:
             patch.setattr(
-                raw_mri, "KSpace", lambda array, **given: keys.update(given, array=array) or real(array, **given)
+                raw_mri,
+                "KSpace",
+                lambda array, axes, **given: keys.update(given, array=array) or real(array, axes, **given),
             )
             open_scan(find_dataset([path]).cases[0] if hasattr(path, "stat") else path)
         return keys
@@ -116,7 +118,7 @@ def test_a_point_comes_out_where_it_lay_in_the_patient(write, partitions, seed):
     directions = Rotation.random(random_state=seed).apply(np.array(AXIAL))
     middle, slab = rng.uniform(-50, 50, 3), partitions > 1
     offset = rng.integers(-6, 7, 3) * [2, 2, 3 * slab]
-    point = middle + (offset + [0, 0, 0 if slab else 12]) @ directions
+    point = middle + offset @ directions + (0 if slab else 12) * directions[2]
     steps = [(np.arange(n) - n // 2) / field for n, field in ((64, 128), (40, 80), (partitions, 60))]
     signal = np.exp(2j * np.pi * sum(k * r for k, r in zip(np.meshgrid(*steps, indexing="ij"), offset, strict=True)))
     signal = signal + 0.9 * signal.size**0.5 * kspace(signal.shape)[0] / np.abs(kspace(signal.shape)[0]).max()

@@ -13,7 +13,7 @@ from uqrecon.data.formats import format_of, suffix_of
 from uqrecon.data.keys import text
 from uqrecon.data.kspace import KSpace
 from uqrecon.data.readers.angles import radians_of
-from uqrecon.data.readers.counts import LineIntegrals
+from uqrecon.data.readers.counts import LineIntegrals, holds_counts
 from uqrecon.data.readers.rows import Rows
 from uqrecon.data.scan import Scan
 from uqrecon.data.sidecar import sidecar_of
@@ -49,8 +49,10 @@ def kspace_from(array: Any, keys: dict[str, Any]) -> KSpace:
     return KSpace(array, **keys)
 
 
-def sinogram_from(array: Any, keys: dict[str, Any], counts: bool = False, views: np.ndarray | None = None) -> Sinogram:
-    """`counts` says that the array holds counts even if there are no flats. `views` picks some of its frames."""
+def sinogram_from(
+    array: Any, keys: dict[str, Any], from_detector: bool = False, views: np.ndarray | None = None
+) -> Sinogram:
+    """A format that comes `from_detector` may hold counts even without flats. `views` picks some of its frames."""
     if not keys.keys() & {"angles", "angles_degrees"}:
         raise InputError(
             "has no 'angles'. For a sinogram, give --angles START:STOP in degrees, or a sidecar NAME.json. "
@@ -60,15 +62,15 @@ def sinogram_from(array: Any, keys: dict[str, Any], counts: bool = False, views:
         raise InputError(f"its 'sinogram' {tuple(array.shape)} isn't plain (slices, views, detectors). {REBIN}")
     keys = dict(keys)
     flats, darks = frames_of(keys.pop("flats", [])), frames_of(keys.pop("darks", []))
-    is_projections = len(array.shape) == 3 and bool(flats) and flats[0].shape[-2:] == array.shape[1:]
-    usual = PROJECTIONS if is_projections and len(flats[0].shape) == 2 else ",".join(AXES[-len(array.shape) :])
+    are_projections = bool(flats) and flats[0].shape != array.shape and flats[0].shape[-2:] == array.shape[1:]
+    usual = PROJECTIONS if are_projections and len(array.shape) == 3 else ",".join(AXES[-len(array.shape) :])
     rows = Rows(array, axes_text(keys.pop("axes", usual)), views)
     if "angles_degrees" in keys:
         keys["angles"] = radians_of(keys.pop("angles_degrees"), rows.shape[1])
-    if not (counts or flats or darks):
-        return Sinogram(rows, **keys)
-    if rows.axes[0] == "view" and rows.shape[0] > 1 and "source_distance" in keys:
+    if (from_detector or flats) and rows.axes[0] == "view" and rows.shape[0] > 1 and "source_distance" in keys:
         raise InputError(f"has several detector rows and a point source, and so is a cone-beam scan. {REBIN}")
+    if not (flats or darks or (from_detector and holds_counts(rows))):
+        return Sinogram(rows, **keys)
     integrals = LineIntegrals(rows, flats, darks)
     scan = Sinogram(integrals, **keys)
     scan.notes = (*scan.notes, *integrals.notes)

@@ -115,7 +115,7 @@ def read(case: Case) -> Scan:
     frame = replace(frame, kept=tuple(axis for axis in frame.kept if axis <= COIL or axis == SLICE), place=place)
     spatial = [axis for axis in frame.kept if axis < COIL]
     if len(spatial) == 3 and SLICE not in frame.kept:
-        return kspace_from(slab_of(frame), keys)
+        return kspace_from(slab_of(frame), keys | {"axes": "slice,coil,readout,phase"})
     if len(spatial) != 2:
         raise InputError(f"is {frame.whole.shape[:4]}, which isn't Cartesian k-space of slices or of one slab")
     names = {spatial[0]: "readout", spatial[1]: "phase", COIL: "coil", SLICE: "slice"}

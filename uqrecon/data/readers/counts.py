@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from uqrecon import limits
 from uqrecon.data.readers.air import Air
 from uqrecon.data.readers.rows import Rows
 from uqrecon.errors import InputError
+
+LARGEST_INTEGRAL = 50
 
 
 def mean_field(name: str, arrays: Sequence[Any], counts: Rows) -> np.ndarray | None:
@@ -22,6 +25,7 @@ def mean_field(name: str, arrays: Sequence[Any], counts: Rows) -> np.ndarray | N
                 break
         else:
             raise InputError(f"its {name} are {tuple(array.shape)}, but one view is {shape}")
+        limits.check_range(f"the number of {name}", sides.get("view", 1), 0, limits.VIEWS)
         for view in range(sides.get("view", 1)):
             frame = array[tuple(view if axis == "view" else slice(None) for axis in axes)]
             total += frame.T if "slice" in axes and axes.index("slice") > axes.index("detector") else frame
@@ -81,11 +85,22 @@ class LineIntegrals:
         return values if self.air is None else self.air.subtract_from(values)
 
 
+def holds_counts(rows: Rows) -> bool:
+    """Line integrals are small fractions that are least at the detector's ends. Counts are greatest there."""
+    if rows.array.dtype.kind != "f":
+        return True
+    middle = np.nan_to_num(rows[rows.shape[0] // 2])
+    ends = np.median(middle[:, [0, 1, -2, -1]])
+    is_bright = ends > max(1.02 * middle.mean(), 0.8 * np.quantile(middle, 0.9), 0.5)
+    return bool(middle.max() > LARGEST_INTEGRAL or is_bright)
+
+
 def stuck_cells(counts: np.ndarray) -> np.ndarray:
-    """The few cells that give one value in every view. Where many do, it is saturated or noiseless air."""
-    suspects = np.flatnonzero((counts[:: max(len(counts) // 8, 1)] == counts[0]).all(0))
-    stuck = suspects[(counts[:, suspects] == counts[0, suspects]).all(0)]
-    return stuck if len(stuck) < 0.03 * counts.shape[1] else stuck[:0]
+    """Those that give one value in every view. Three or more side by side are saturated or noiseless air."""
+    stuck = (counts[:: max(len(counts) // 8, 1)] == counts[0]).all(0)
+    stuck[stuck] = (counts[:, stuck] == counts[0, stuck]).all(0)
+    in_a_run = np.convolve(np.convolve(stuck, [1, 1, 1], "same") == 3, [1, 1, 1], "same") > 0
+    return np.flatnonzero(stuck & ~in_a_run)
 
 
 def failing_cells(live: np.ndarray) -> np.ndarray:

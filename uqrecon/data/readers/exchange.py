@@ -43,5 +43,4 @@ def read(case: Case) -> Sinogram:
         sizes = [millimetres_in(file.get(f"measurement/instrument/{name}")) for name in PIXEL_SIZES]
         if size := next(filter(None, sizes), None):
             stored["pixel_spacing"] = size
-        is_counts = data.dtype.kind != "f" or bool(data[len(data) // 2].max() > 50)
-    return sinogram_from(counts, merged(stored, given_keys(case.path, case.options)), is_counts)
+    return sinogram_from(counts, merged(stored, given_keys(case.path, case.options)), from_detector=True)

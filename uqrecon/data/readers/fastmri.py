@@ -54,6 +54,7 @@ def read(case: Case) -> KSpace:
     spacing = readout.field / shape[0] or rows.spacing, phase.field / shape[1] or columns.spacing
     keys |= {"pixel_spacing": spacing} if all(spacing) else {}
     keys |= {"slice_spacing": partition.recon_field} if partition.recon_field else {}
-    scan = KSpace(kspace, recon_size=np.minimum(size, shape), **keys | given)
+    axes = "slice,coil,readout,phase" if len(kspace.shape) == 4 else "slice,readout,phase"
+    scan = KSpace(kspace, axes, recon_size=np.minimum(size, shape), **keys | given)
     scan.fastmri = True
     return scan

@@ -91,8 +91,7 @@ def read(case: Case) -> Sinogram:
             source = millimetres_in(detector.parent.get("source/distance"))
             if source and size * max(data.shape[1:]) / source > WIDEST_BEAM:
                 raise InputError(f"is a cone-beam scan, with its source {source:g} mm away. {REBIN}")
-        is_counts = data.dtype.kind != "f" or bool(data[len(data) // 2].max() > 50)
-    return sinogram_from(frames, merged(stored, given_keys(case.path, case.options)), is_counts, views)
+    return sinogram_from(frames, merged(stored, given_keys(case.path, case.options)), from_detector=True, views=views)
 
 
 def rotation_of(file: h5py.File, detector: str, data: h5py.Dataset) -> h5py.Dataset | None:

@@ -126,8 +126,7 @@ def read(case: Case) -> Sinogram:
     keys = merged(stored, given)
     if isinstance(keys.get("angles_degrees"), str) and axes_text(keys["axes"]).startswith("view"):
         check_numbering(projections)
-    stack = tiff.Pages(tuple(pages), first.plane, first.dtype)
-    return sinogram_from(stack, keys, tiff.holds_counts(stack))
+    return sinogram_from(tiff.Pages(tuple(pages), first.plane, first.dtype), keys, from_detector=True)
 
 
 def check_numbering(projections: list[Path]) -> None:

@@ -53,7 +53,7 @@ def kspace_of(raw: RawFile, case: Case) -> KSpace:
     keys |= given
     if "pixel_spacing" in keys and "affine" not in keys and abs(np.linalg.det(firsts["directions"][0])) > 0.5:
         keys["affine"] = affine_of(firsts, frames, rows, keys)
-    return KSpace(Padded(volume, plane), **keys)
+    return KSpace(Padded(volume, plane), "slice,coil,readout,phase", **keys)
 
 
 def check_lines(lines: np.ndarray) -> None:

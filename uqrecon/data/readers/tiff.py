@@ -14,8 +14,6 @@ from uqrecon.data.sidecar import given_keys, sidecar_of
 from uqrecon.data.sinogram import Sinogram
 from uqrecon.errors import InputError, reading
 
-LARGEST_INTEGRAL = 50
-
 
 class Page(NamedTuple):
     """`offset` is where its pixels start, if they lie plainly in the file."""
@@ -96,15 +94,6 @@ def array_in(path: Path) -> Pages:
         return Pages(tuple(pages), first.shape, dtype)
 
 
-def holds_counts(pages: Pages) -> bool:
-    """Line integrals are small fractions that are least at the detector's ends. Counts are greatest there."""
-    if pages.dtype.kind != "f":
-        return True
-    middle = np.nan_to_num(pages[()] if len(pages.shape) == 2 else pages[pages.shape[0] // 2])
-    ends = middle[:, [0, 1, -2, -1]]
-    return bool(middle.max() > LARGEST_INTEGRAL or np.median(ends) > max(middle.mean(), 0.8 * np.quantile(middle, 0.9)))
-
-
 def is_stray(case: Case) -> bool:
     if sidecar_of(case.path):
         return False
@@ -113,5 +102,4 @@ def is_stray(case: Case) -> bool:
 
 
 def read(case: Case) -> Sinogram:
-    pages = array_in(case.path)
-    return sinogram_from(pages, given_keys(case.path, case.options), holds_counts(pages))
+    return sinogram_from(array_in(case.path), given_keys(case.path, case.options), from_detector=True)
