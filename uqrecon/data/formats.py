@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat
 
 from uqrecon.data.memo import remembered
 from uqrecon.errors import InputError
@@ -65,38 +65,41 @@ SUFFIXES = tuple(suffix for kind in FORMATS for suffix in kind.suffixes if suffi
 ANGLE_RANGE = re.compile(r"\s*([-+]?\d+\.?\d*)\s*:\s*([-+]?\d+\.?\d*)\s*")
 
 
+def joined(axes: Any) -> Any:
+    return ",".join(map(str, axes)) if isinstance(axes, list | tuple) else axes
+
+
+def listed(spacing: Any) -> Any:
+    return str(spacing).split(",") if isinstance(spacing, str | int | float) else spacing
+
+
+def range_or_file(angles: Path | str) -> Path | str:
+    return str(angles) if ANGLE_RANGE.fullmatch(str(angles)) else Path(angles).expanduser()
+
+
+Axes = Annotated[str, BeforeValidator(joined)]
+Angles = Annotated[Path | str, AfterValidator(range_or_file)]
+Spacing = Annotated[tuple[PositiveFloat, ...], Field(min_length=1, max_length=2), BeforeValidator(listed)]
+Frames = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
 class ReadOptions(BaseModel):
     """What the user says of every input. Each field is also a setting of the commands that read scans."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    axes: str | None = Field(
+    axes: Axes | None = Field(
         None, description="The array's axes in order, from slice, coil, readout, phase; or slice, view, detector"
     )
     variable: str | None = Field(None, description="The array to read from a .mat, .npz or .h5 file, such as scan.data")
-    angles: Path | str | None = Field(
+    angles: Angles | None = Field(
         None, description="The views' angles in degrees: START:STOP without the end point, or a text file"
     )
-    pixel_spacing: tuple[PositiveFloat, ...] | None = Field(
-        None, max_length=2, description="A measurement's pixel size in mm; for k-space, also READOUT,PHASE"
+    pixel_spacing: Spacing | None = Field(
+        None, description="A measurement's pixel size in mm; for k-space, also READOUT,PHASE"
     )
-    flats: Path | None = Field(None, description="A file or folder of flat fields, for a CT scan of counts")
-    darks: Path | None = Field(None, description="A file or folder of dark fields, for a CT scan of counts")
-
-    @field_validator("axes", mode="before")
-    @classmethod
-    def joined(cls, axes: Any) -> Any:
-        return ",".join(map(str, axes)) if isinstance(axes, list | tuple) else axes
-
-    @field_validator("angles")
-    @classmethod
-    def range_or_file(cls, angles: Path | str | None) -> Path | str | None:
-        return angles and (str(angles) if ANGLE_RANGE.fullmatch(str(angles)) else Path(angles))
-
-    @field_validator("pixel_spacing", mode="before")
-    @classmethod
-    def listed(cls, spacing: Any) -> Any:
-        return str(spacing).split(",") if isinstance(spacing, str | int | float) else spacing
+    flats: Frames | None = Field(None, description="A file or folder of flat fields, for a CT scan of counts")
+    darks: Frames | None = Field(None, description="A file or folder of dark fields, for a CT scan of counts")
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in self if value is not None}

@@ -12,8 +12,6 @@ def open_scan(case: Case) -> Scan:
         if len(parts) > 1 and case.part not in parts:
             more = ", …" if len(parts) > 8 else ""
             raise InputError(f"holds {len(parts)} scans; choose a `part` from {', '.join(parts[:8])}{more}")
-        if case.part and case.part not in parts:
-            raise InputError(f"holds one scan, and so no part '{case.part}'")
         scan: Scan = kind.reader.read(case)
         if not kind.measured and (given := case.options.given()):
             raise InputError(f"is an image, which has no use for {', '.join(f'--{name}' for name in given)}")
