@@ -1,19 +1,30 @@
 """Data sets: a `datalist.json` in MONAI's Decathlon form, or whatever a folder holds."""
 
+import functools
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    FiniteFloat,
+    NonNegativeInt,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+)
 
 from uqrecon.data.case import Case
 from uqrecon.data.discovery import cases_at
 from uqrecon.data.formats import ReadOptions
 from uqrecon.data.naming import name_cases
+from uqrecon.data.slips import ENTRY_WORDS, TOP_WORDS, refuse_lost_scans, refuse_misnamed
 from uqrecon.errors import InputError, describe
 from uqrecon.ownership import is_output
 
@@ -50,14 +61,28 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
+def as_path(value: Any) -> str:
+    """pydantic's own text refuses the stand-ins for bytes that aren't UTF-8, which a file's name may hold."""
+    if isinstance(value, bool) or not isinstance(value, str | int) or "\0" in str(value):
+        raise ValueError("it must be one file's or folder's name")
+    return str(value).strip().replace("\\", "/")
+
+
+def mask_or_class(value: Any) -> int | str:
+    return int(value) if isinstance(whole_number(value), int) else as_path(value)
+
+
 class Entry(BaseModel):
+    """`which_scan` picks one of several scans in `image`, as `place_in` names them."""
+
     model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
 
-    image: str
+    image: Annotated[str, PlainValidator(as_path)]
+    which_scan: Annotated[str, PlainValidator(as_path)] | None = None
     patient: Annotated[str | None, BeforeValidator(whole_number)] = None
-    label: int | str | None = None
+    label: Annotated[int | str, PlainValidator(mask_or_class)] | None = None
     classes: Annotated[tuple[str, ...] | None, BeforeValidator(as_list)] = None
-    slice_classes: tuple[tuple[int, str], ...] = ()
+    slice_classes: tuple[tuple[NonNegativeInt, str], ...] = ()
 
 
 def plain_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -67,18 +92,30 @@ def plain_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(zip(keys, (value for _, value in pairs), strict=True))
 
 
-def read_entry(raw: Any, folder: Path, split: str, options: ReadOptions) -> list[Case]:
-    entry = Entry.model_validate({"image": raw} if isinstance(raw, str) else raw)
-    image = folder / entry.image.replace("\\", "/")
-    label = folder / entry.label.replace("\\", "/") if entry.label and isinstance(entry.label, str) else None
+def read_entry(raw: Any, folder: Path, split: str, find: Callable[[Path], list[Case]]) -> list[Case]:
+    raw = {"image": raw} if isinstance(raw, str) else raw
+    entry = Entry.model_validate(raw)
+    refuse_misnamed(raw, ENTRY_WORDS)
     if not entry.image:
-        raise InputError(f"an entry of '{split}' has an empty 'image'")
+        raise InputError("its 'image' is empty")
+    cases = find(folder / entry.image)
+    if entry.which_scan is not None:
+        cases = [case for case in cases if place_in(case, folder / entry.image) == entry.which_scan]
+        if not cases:
+            raise InputError(f"{entry.image} no longer holds the scan '{entry.which_scan}'")
+    label = folder / entry.label if entry.label and isinstance(entry.label, str) else None
     classes = (str(entry.label),) if isinstance(entry.label, int) and entry.classes is None else entry.classes
     known = {"classes": classes, "slice_classes": entry.slice_classes, "patient": entry.patient or ""}
     return [
         replace(case, split=split, named=bool(entry.patient), label=label or case.label, **known)  # type: ignore[arg-type]
-        for case in cases_at(image, options)
+        for case in cases
     ]
+
+
+def place_in(case: Case, image: Path) -> str:
+    """Which of the scans in a folder or file this is: its first file there, and its part of that file."""
+    first = (*case.series, case.path)[0]
+    return f"{first.relative_to(image).as_posix()}:{case.part}".removesuffix(":")
 
 
 def read_datalist(path: Path, options: ReadOptions) -> Dataset:
@@ -87,12 +124,14 @@ def read_datalist(path: Path, options: ReadOptions) -> Dataset:
         content = json.loads(path.read_bytes(), object_pairs_hook=plain_keys)
         if not isinstance(content, dict) or not any(content.get(split) for split in SPLITS):
             raise InputError(f"lists no scans under {', '.join(SPLITS)}")
-        cases = []
+        refuse_lost_scans(content, SPLITS)
+        refuse_misnamed(content, TOP_WORDS)
+        cases, find = [], functools.cache(lambda image: cases_at(image, options))
         for split in SPLITS:
             where = f"'{split}': "
             for number, raw in enumerate(TypeAdapter(list).validate_python(content.get(split) or []), 1):
                 where = f"entry {number} of '{split}': "
-                cases += read_entry(raw, path.parent, split, options)
+                cases += read_entry(raw, path.parent, split, find)
         where = "intensity_range: "
         declared: Any = TypeAdapter(tuple[FiniteFloat, FiniteFloat] | None).validate_python(
             content.get("intensity_range")
@@ -100,7 +139,7 @@ def read_datalist(path: Path, options: ReadOptions) -> Dataset:
     except ValidationError as error:
         raise InputError(f"{path}: {where}{describe(error)}") from error
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {where}{error}") from error
     except ValueError as error:
         raise InputError(f"{path}: isn't valid JSON in UTF-8 ({error})") from error
     word = content.get("modality")
@@ -138,11 +177,15 @@ def find_dataset(paths: Sequence[Path], options: ReadOptions | None = None) -> D
 
 def as_datalist(dataset: Dataset, modality: str, intensity_range: tuple[float, float] | None) -> dict[str, Any]:
     """A datalist that gives the same splits again."""
+    paths = Counter(case.path for case in dataset.cases)
+    above = {folder for path in paths for folder in path.parents}
 
     def entry(case: Case) -> dict[str, Any]:
         label = case.label and str(case.label.resolve())
         labels = {"label": label, "classes": case.classes, "slice_classes": case.slice_classes or None}
-        fields = {"image": str(case.path.resolve()), "patient": case.patient, **labels}
+        is_shared = case.part or paths[case.path] > 1 or case.path in above
+        scan = {"image": str(case.path.resolve()), "which_scan": place_in(case, case.path) if is_shared else None}
+        fields = {**scan, "patient": case.patient, **labels}
         return {key: value for key, value in fields.items() if value is not None}
 
     about = {"modality": modality, "intensity_range": intensity_range}

@@ -34,7 +34,8 @@ class Row:
 
 def read_lines(path: Path) -> list[str]:
     try:
-        return path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        with path.open(encoding="utf-8-sig") as file:
+            return file.readlines()
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: isn't UTF-8 text; save it as CSV UTF-8") from error
 
@@ -88,10 +89,14 @@ def cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.lstrip()[:1] in tuple("=+-@") else value
 
 
+def csv_line(values: Iterable[Any]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\r\n").writerow(map(cell, values))  # it quotes what holds either character
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
 def write_table(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     rows = list(rows)
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
-    writer.writerow({key: cell(key) for key in writer.fieldnames})
-    writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
-    write_bytes(path, text.getvalue().encode())
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [csv_line(columns), *(csv_line(row.get(column) for column in columns) for row in rows)]
+    write_bytes(path, "".join(lines).encode(errors="backslashreplace"))
