@@ -95,6 +95,8 @@ def through_itk(path, volume):
         ("a.1.2.mhd", through_itk),
         ("é b.mha", through_itk),
         ("c.nrrd", through_itk),
+        ("pair.hdr", lambda path, volume: nib.save(nib.Nifti1Pair(volume, AFFINE), path)),
+        ("PAIR.IMG", lambda path, volume: nib.save(nib.Nifti2Pair(volume, AFFINE), path)),
     ],
 )
 def test_however_it_was_saved_it_reads_as_the_plain_file(tmp_path, name, write):
@@ -148,6 +150,10 @@ def damaged(tmp_path):
     through_itk(tmp_path / "lonely.mhd", chest())
     (tmp_path / "lonely.zraw").unlink()
     (tmp_path / "empty.nii").touch()
+    for name in ("half", "short"):
+        nib.save(nib.Nifti1Pair(chest(), AFFINE), tmp_path / f"{name}.hdr")
+    (tmp_path / "half.img").unlink()
+    os.truncate(tmp_path / "short.img", 100)
     for name, shape in (("absurd", (30_000, 30_000, 30_000)), ("boastful", (2000, 2000, 500))):
         header = nib.Nifti1Header()
         header.set_data_shape(shape)
@@ -162,6 +168,8 @@ def damaged(tmp_path):
         ("nan.nii", "NaN"),
         ("series.nii", "one 2D image or 3D volume"),
         ("lonely.mhd", "lonely.zraw is missing"),
+        ("half.hdr", "half.img is missing"),
+        ("short.hdr", "truncated"),
         ("empty.nii", "can't be read"),
         ("absurd.nii.gz", "must be from"),
         ("boastful.nii.gz", "header claims"),

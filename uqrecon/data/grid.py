@@ -14,6 +14,19 @@ LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # to and from NIfTI's RAS
 
 
 @dataclass(frozen=True, eq=False)
+class Forms:
+    """The rest of a NIfTI file's placement. It has two affines, and viewers differ in which they prefer.
+
+    Attributes:
+        qform: The rigid one. For a file that states neither, where ITK puts it.
+    """
+
+    qform: np.ndarray
+    qform_code: int
+    sform_code: int
+
+
+@dataclass(frozen=True, eq=False)
 class Grid:
     """A file's shape and RAS affine, and which of its axes, flipped or not, are (slice, row, column)."""
 
@@ -22,13 +35,16 @@ class Grid:
     axes: tuple[int, ...] = (2, 1, 0)
     flipped: tuple[int, ...] = ()
     millimetres: float = 1.0  # in one of the affine's units
+    forms: Forms | None = None
 
     def __post_init__(self) -> None:
         check_affine(self.affine)
         limits.check_volume(*self.stack_shape)
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], affine: np.ndarray, millimetres: float = 1.0) -> "Grid":
+    def of(
+        cls, shape: tuple[int, ...], affine: np.ndarray, millimetres: float = 1.0, forms: Forms | None = None
+    ) -> "Grid":
         """Slices as they were acquired, seen as a radiologist sees them, however the file orders its axes."""
         check_affine(affine)
         world, sign = nib.io_orientation(affine).T
@@ -36,7 +52,7 @@ class Grid:
         column, row = sorted(set(range(3)) - {through}, key=lambda axis: world[axis])
         wanted = [1 if axis == through and world[axis] == 2 else -1 for axis in range(3)]
         flipped = tuple(axis for axis in range(3) if sign[axis] != wanted[axis])
-        return cls(shape, affine, (through, row, column), flipped, millimetres)
+        return cls(shape, affine, (through, row, column), flipped, millimetres, forms)
 
     @property
     def stack_shape(self) -> tuple[int, ...]:
@@ -75,7 +91,7 @@ class Grid:
             old, shape[axis] = shape[axis], round(shape[axis] * size / max(self.stack_shape[1:]))
             change[axis, axis] = old / max(shape[axis], 1)
             change[axis, 3] = (change[axis, axis] - 1) / 2
-        return replace(self, shape=tuple(shape[: len(self.shape)]), affine=self.affine @ change)
+        return self.resampled(tuple(shape[: len(self.shape)]), change)
 
     def thinned(self, stride: int) -> "Grid":
         """The grid of the stack's slices 0, stride, 2·stride, …"""
@@ -85,7 +101,12 @@ class Grid:
         change[axis, axis] = stride
         change[axis, 3] = (shape[axis] - 1) % stride if axis in self.flipped else 0
         shape[axis] = -(-shape[axis] // stride)
-        return replace(self, shape=tuple(shape), affine=self.affine @ change)
+        return self.resampled(tuple(shape), change)
+
+    def resampled(self, shape: tuple[int, ...], change: np.ndarray) -> "Grid":
+        """`change` takes the new grid's indices to this one's."""
+        forms = self.forms and replace(self.forms, qform=self.forms.qform @ change)
+        return replace(self, shape=shape, affine=self.affine @ change, forms=forms)
 
 
 def check_affine(affine: np.ndarray) -> None:

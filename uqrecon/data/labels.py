@@ -27,6 +27,13 @@ def draw_spheres(spheres: tuple[tuple[float, ...], ...], grid: Grid) -> np.ndarr
     return mask
 
 
+def drawn_on_qform(mask: Grid, scan: Grid) -> bool:
+    """A mask saved by an ITK-based viewer has the place that ITK gave the scan, which may not be nibabel's."""
+    if scan.forms is None or (scan.forms.sform_code and not scan.forms.qform_code):
+        return False
+    return np.allclose(mask.affine, scan.forms.qform, atol=0.01)
+
+
 def lesion_mask(case: Case, scan: Scan, grid: Grid) -> np.ndarray | None:
     """(slices, rows, columns) of 0 and 1 on `grid`, which is the scan's, perhaps resized. None if unlabelled."""
     if case.label is None:
@@ -36,7 +43,8 @@ def lesion_mask(case: Case, scan: Scan, grid: Grid) -> np.ndarray | None:
         if not isinstance(label, Image):
             raise InputError("a mask must be an image")
         placed = isinstance(scan, Image) and not any(isinstance(part, PictureScan) for part in (scan, label))
-        if not placed and (*label.grid.shape, 1)[:3] == (*scan.grid.shape, 1)[:3]:
+        same_shape = (*label.grid.shape, 1)[:3] == (*scan.grid.shape, 1)[:3]
+        if same_shape and (not placed or drawn_on_qform(label.grid, scan.grid)):
             label.grid = scan.grid
         if label.grid.stack_shape != scan.grid.stack_shape or not np.allclose(
             label.grid.stack_affine, scan.grid.stack_affine, atol=0.1
