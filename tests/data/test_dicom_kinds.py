@@ -7,6 +7,7 @@ import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
@@ -143,6 +144,25 @@ def test_monochrome1_is_not_inverted(tmp_path, syntax):
     for path in write_slices(tmp_path, noise().astype(np.uint16), "CT", RescaleIntercept=-1024, **tags):
         resave(path, syntax)
     assert_holds(tmp_path, [noise() - 1024])
+
+
+@pytest.mark.parametrize("compressor", ["JPEG", "JPEG2000"])
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.uint16])
+def test_lossless_compression_changes_nothing(tmp_path, compressor, kind):
+    stored = (noise(1) - 1000).astype(kind)
+    (path,) = write_slices(tmp_path, noise(1), "CT", RescaleSlope=2, RescaleIntercept=-1024, SliceThickness=3)
+    sitk.WriteImage(sitk.GetImageFromArray(stored), tmp_path / "coded.dcm", True, compressor=compressor)
+    dataset, coded = pydicom.dcmread(path), pydicom.dcmread(tmp_path / "coded.dcm")
+    for keyword in ("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"):
+        dataset[keyword] = coded[keyword]
+    dataset.file_meta.TransferSyntaxUID = coded.file_meta.TransferSyntaxUID
+    assert dataset.file_meta.TransferSyntaxUID.is_compressed
+    assert_holds(written(dataset, path), [2.0 * stored - 1024])
+
+
+def test_only_the_height_need_be_rounded(tmp_path):
+    write_slices(tmp_path, noise(9), positions=[(-179.688, 6, round(0.625 * k, 1)) for k in range(9)])
+    assert scans_at(tmp_path)[0].grid.affine[2, 2] == pytest.approx(0.625)
 
 
 def test_spare_bits_are_not_part_of_a_value(tmp_path):

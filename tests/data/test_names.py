@@ -142,8 +142,9 @@ def test_other_keys_stay_accepted(tmp_path):
     entries = [
         {"image": "a.nii", "fold": 0, "id": 4, "path": "x", "level": 1, "age": 50, "_subject": "s"},
         {"image": "b.nii", "patient": "p", "subject": "s", "label": "m.nii", "mask": "lungs.nii"},
+        {"image": "d.nii", "label": 1, "class_name": "glioma", "group": "treated"},
     ]
-    assert len(listed(tmp_path, decathlon | {"training": entries, "unlabeled": ["c.nii"]}).cases) == 2
+    assert len(listed(tmp_path, decathlon | {"training": entries, "unlabeled": ["c.nii"]}).cases) == 3
     assert len(read_datalist(ROOT / "tests/released/outputs/datalist.json", ReadOptions()).cases) == 1
 
 

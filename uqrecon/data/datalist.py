@@ -95,16 +95,16 @@ def plain_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def read_entry(raw: Any, folder: Path, split: str, find: Callable[[Path], list[Case]]) -> list[Case]:
     raw = {"image": raw} if isinstance(raw, str) else raw
     entry = Entry.model_validate(raw)
-    refuse_misnamed(raw, ENTRY_WORDS)
+    classes = (str(entry.label),) if isinstance(entry.label, int) and entry.classes is None else entry.classes
+    refuse_misnamed(raw | {"classes": classes}, ENTRY_WORDS)
     if not entry.image:
         raise InputError("its 'image' is empty")
     cases = find(folder / entry.image)
     if entry.which_scan is not None:
         cases = [case for case in cases if place_in(case, folder / entry.image) == entry.which_scan]
         if not cases:
-            raise InputError(f"{entry.image} no longer holds the scan '{entry.which_scan}'")
+            raise InputError(f"no scan in {entry.image} begins with '{entry.which_scan}'; correct its 'which_scan'")
     label = folder / entry.label if entry.label and isinstance(entry.label, str) else None
-    classes = (str(entry.label),) if isinstance(entry.label, int) and entry.classes is None else entry.classes
     known = {"classes": classes, "slice_classes": entry.slice_classes, "patient": entry.patient or ""}
     return [
         replace(case, split=split, named=bool(entry.patient), label=label or case.label, **known)  # type: ignore[arg-type]
@@ -115,7 +115,7 @@ def read_entry(raw: Any, folder: Path, split: str, find: Callable[[Path], list[C
 def place_in(case: Case, image: Path) -> str:
     """Which of the scans in a folder or file this is: its first file there, and its part of that file."""
     first = (*case.series, case.path)[0]
-    return f"{first.relative_to(image).as_posix()}:{case.part}".removesuffix(":")
+    return "/".join(filter(None, [*first.relative_to(image).parts, case.part]))
 
 
 def read_datalist(path: Path, options: ReadOptions) -> Dataset:
@@ -177,14 +177,11 @@ def find_dataset(paths: Sequence[Path], options: ReadOptions | None = None) -> D
 
 def as_datalist(dataset: Dataset, modality: str, intensity_range: tuple[float, float] | None) -> dict[str, Any]:
     """A datalist that gives the same splits again."""
-    paths = Counter(case.path for case in dataset.cases)
-    above = {folder for path in paths for folder in path.parents}
 
     def entry(case: Case) -> dict[str, Any]:
         label = case.label and str(case.label.resolve())
         labels = {"label": label, "classes": case.classes, "slice_classes": case.slice_classes or None}
-        is_shared = case.part or paths[case.path] > 1 or case.path in above
-        scan = {"image": str(case.path.resolve()), "which_scan": place_in(case, case.path) if is_shared else None}
+        scan = {"image": str(case.path.resolve()), "which_scan": place_in(case, case.path) or None}
         fields = {**scan, "patient": case.patient, **labels}
         return {key: value for key, value in fields.items() if value is not None}
 

@@ -11,8 +11,8 @@ from uqrecon.errors import InputError
 
 # Our keys, and other words for them, in lower case and with only their letters and digits.
 ENTRY_WORDS = {
-    "patient": r"(patient|subject|subj|sub|participant|person|individual|pat|pt)s?(u?id|name|no|num|number|code)?"
-    r"|pid|mrn|group(id)?",
+    "patient": r"(patient|subject|subj|sub|participant|person|individual|pat)s?(u?id|name|no|num|number|code)?"
+    r"|pid|ptid|mrn",
     "label": r"(label|mask|seg|segmentation|annotation|gt|groundtruth)s?(file|path)?",
     "classes": r"class(name|label|id)?s?|categor(y|ies)|findings?",
     "slice_classes": r"slices?(class(es)?|labels?|findings?)",

@@ -102,7 +102,8 @@ def step_of(frames: list[Frame]) -> np.ndarray:
     if not gaps:
         return np.asarray(normal * frames[0].thickness)
     positions = np.array([frame.position for frame in frames])
-    rounding = 0.1001 if np.allclose(positions, positions.round(1), rtol=0, atol=1e-4) else 0.01
+    offsets = positions - positions[0]
+    rounding = 0.1001 if np.allclose(offsets, offsets.round(1), rtol=0, atol=1e-4) else 0.01
     step = (positions[-1] - positions[0]) / gaps
     check_gaps(frames, positions, step, rounding)
     upright = normal * (step @ normal)
