@@ -34,7 +34,9 @@ def bundle_config(name: str, record: Record) -> dict[str, Any]:
         "bundle_root": part("bundle_root"),
     }
     if name == "train":
-        config["network_def"]["like"] = part("find_checkpoint", "bundle_root", path=None, modality="@kind")
+        config["own"] = part("find_checkpoint", "bundle_root", path=None, modality="@kind")
+        config["saved"]["bundle_root"] = "@bundle_root"
+        config["network_def"]["like"], config["imaging"]["checkpoint"] = "@own", "$@saved or @own"
     return config
 
 

@@ -53,7 +53,9 @@ def model(kept: bool = True, **arguments: Any) -> Config:
     reconstructor = part("Reconstructor", "sampler measure level" + " slice_stride" * kept, **arguments)
     return {
         "network_def": network | shape,
-        "sampler": sampler | {"checkpoint": "@saved"} | ({"samples": "@save_samples"} if kept else {}),
+        "sampler": sampler
+        | {"checkpoint": "@saved"}
+        | ({"samples": "@save_samples", "sample_kind": "@sample_kind"} if kept else {}),
         "reconstructor": reconstructor | {"checkpoint": "@saved"},
     }
 
@@ -62,6 +64,7 @@ def evaluator(for_tasks: bool = False) -> Config:
     handlers = [
         part("ProbeHandler", _disabled_="$not @probes"),
         part("ScoreHandler"),
+        part("RegionHandler"),
         part("NiftiWriter", for_tasks=for_tasks),
         part("FastmriWriter"),
         part("PictureWriter"),
@@ -100,16 +103,20 @@ REDUCTIONS = {
 }
 
 
+FIRST_RATES = {
+    "learning_rate": "$0.001 if @fine_tune else 0.003",
+    "kernel_learning_rate": "$0.002 if @fine_tune else 0.007",
+}
+
+
 def trainer(objective: Config, **arguments: Any) -> Config:
     objective = objective | {"network": "@network_def"}
     return part("Trainer", objective=objective, data="@training_data", **arguments, handlers="@handlers")
 
 
 def training(name: str) -> Config:
-    steps = part("hyperdm_steps", "steps", own_steps="@hyperdm_steps", scans="@dataset")
-    trainers = {
-        "trainer": trainer(part("HyperDMObjective"), steps=steps, learning_rate=0.003, kernel_learning_rate=0.007)
-    }
+    steps = part("hyperdm_steps", "steps fine_tune", own_steps="@hyperdm_steps", scans="@dataset")
+    trainers = {"trainer": trainer(part("HyperDMObjective"), steps=steps, **FIRST_RATES)}
     if name in REDUCTIONS:
         rates = {"learning_rate": 0.001, "kernel_learning_rate": 0.001, "scale_learning_rate": 0.06}
         later = trainer(REDUCTIONS[name], steps="$@steps or @reduction_steps", **rates, freeze_base="@freeze_base")
@@ -119,8 +126,8 @@ def training(name: str) -> Config:
     slices = {"cases": "$@splits.split('training')", "transform": "@augment", "acquisitions": "$@acquisitions.mix"}
     components = {
         **LISTED,
-        "saved": part("find_checkpoint", path="@checkpoint", modality="@kind", model="hyperdm", required=False),
-        "splits": SPLITS,
+        "saved": part("find_checkpoint", path="@checkpoint", modality="@kind", model="hyperdm", required="@fine_tune"),
+        "splits": SPLITS | {"fine_tune": "@fine_tune"},
         "load": part("LoadSliced", cache=part("SliceCache", "output_dir", folder="@cache_dir")),
         "augment": part("monai.transforms.Compose", transforms=[part("Augmentd", modality="@imaging")]),
         **acquisition(several=True, vary="@vary_acquisition"),
@@ -133,7 +140,13 @@ def training(name: str) -> Config:
             part("ProgressHandler"),
         ],
         **trainers,
-        **run("run_training", f"{' '.join(trainers)} evaluator evaluate model", scans="@dataset", dataset="@splits"),
+        **run(
+            "run_training",
+            f"{' '.join(trainers)} evaluator evaluate model fine_tune",
+            draws="@calibration_draws",
+            scans="@dataset",
+            dataset="@splits",
+        ),
     }
     return with_settings(name, components)
 
@@ -162,7 +175,7 @@ TASK_TRAINING = "setting steps batch_size size"
 
 
 def planned(last: Config) -> Config:
-    apart = ("model", "lambda_eu", "save_samples", "evaluate", "report")
+    apart = ("model", "lambda_eu", "save_samples", "sample_kind", "fine_tune", "evaluate", "report")
     shared = {name: f"@{name}" for name in settings_in(training("eudiff")) if name not in apart}
     return {"plan": part("Plan", "lambdas case_limit training_overrides", shared=shared), "run": [last]}
 
@@ -177,11 +190,17 @@ def all_configs() -> dict[str, Config]:
         **FOR_MONAI_LABEL,
         **run("run_inference", "evaluator", scans="@dataset"),
     }
-    evaluation = LISTED | TRAINED | {"splits": SPLITS | {"always": False}} | acquisition() | model(method="@method")
+    evaluation = (
+        LISTED
+        | TRAINED
+        | {"splits": SPLITS | {"always": False}}
+        | acquisition(several=True, vary=False)
+        | model(method="@method")
+    )
     evaluation |= evaluator() | run("run_evaluation", "evaluator", dataset="@splits")
     calibration = scans(folder="@dataset_dir") | TRAINED | acquisition(several=True) | model(False, method="@method")
     calibration["evaluator"] = part("Evaluator", "reconstructor load", handlers=[part("ProgressHandler")])
-    calibration |= run("run_calibration", "evaluator", scans="@dataset")
+    calibration |= run("run_calibration", "evaluator", draws="@calibration_draws", scans="@dataset")
     simulation = {"dataset": part("Scans", data="@input")}
     simulation["kind"] = part("modality_name", asked="@modality", checkpoint=None, scans="@dataset")
     simulation |= acquisition(None) | {"imaging": part("choose_modality", name="@kind")}

@@ -9,6 +9,7 @@ from typing import Any
 from uqrecon.data.case import Case
 from uqrecon.data.formats import ReadOptions
 from uqrecon.data.image import Image
+from uqrecon.data.labels import lesion_mask
 from uqrecon.data.naming import folder_name
 from uqrecon.data.readers import open_scan
 from uqrecon.data.scan import Scan, Volume
@@ -17,6 +18,7 @@ from uqrecon.inference.methods import Sampler
 from uqrecon.inference.networks import BundledNetwork, build_network, find_checkpoint
 from uqrecon.inference.probes import ProbeHandler
 from uqrecon.inference.reconstructor import Reconstructor
+from uqrecon.inference.regions import RegionHandler
 from uqrecon.inference.scoring import ScoreHandler
 from uqrecon.memory import require
 from uqrecon.modalities import DEFAULT, choose_modality, recognise
@@ -84,7 +86,7 @@ class Model:
         acquisitions = choose_acquisitions(modality, checkpoint, **asked)
         measure = Measured(modality, acquisitions, network.device, settings.image_size, scoring=False)
         drawn = settings.preset, settings.weight_sets, settings.trajectories, settings.sampler_steps
-        sampler = Sampler(network, checkpoint, *drawn, settings.seed, settings.save_samples)
+        sampler = Sampler(network, checkpoint, *drawn, settings.seed, settings.save_samples, settings.sample_kind)
         return Reconstructor(sampler, measure, checkpoint, settings.method, settings.level, settings.slice_stride)
 
     def reconstruct(
@@ -105,7 +107,8 @@ class Model:
         with plain_errors():
             reconstructor = self.reconstructor(scan, changes)
         run = reconstructor.begin(Volume.of(scan, reconstructor.measure.thin), case)
-        handlers = [ProbeHandler(), ScoreHandler()] if settings.probes else [ScoreHandler()]
+        handlers = [*[ProbeHandler()] * settings.probes, ScoreHandler(), RegionHandler()]
+        run.lesions = lesion_mask(case, scan, run.measured.grid)
         handlers[0].plan([case])
         with naming(scan.path):
             require(4 * (7 + settings.save_samples) * math.prod(run.grid.shape))  # every map is held

@@ -25,9 +25,31 @@ COMMANDS = {
 }
 
 
+EXAMPLES = {
+    "reconstruct": [
+        "meas.dat -o out",
+        "kspace.npy --axes coil,readout,phase -o out",
+        "sinogram.tif --angles 0:180 --pixel_spacing 0.1 -o out",
+    ],
+    "train": ["SCANS --fine_tune -o model", "SCANS --modality mri --acceleration 4,8 -o model"],
+    "evaluate": [
+        "SCANS --views 20,30,45,90 -o dose",
+        "SCANS --method mine:network --checkpoint cal/model.pt -o scores",
+    ],
+    "calibrate": ["SCANS --views 60 --photons 1e5 -o cal", "SCANS --method mine:network -o cal"],
+    "simulate": ["scan.nii.gz --views 60 --photons 1e5 -o scan.npz"],
+    "measure": ["out/scan mask.nii.gz -o regions.csv"],
+    "info": ["meas.dat SCANS model.pt"],
+}
+
+
+def example(command: str) -> str:
+    return "\n  ".join(["examples:", *(f"uqrecon {command} {words}" for words in EXAMPLES[command])])
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(**options, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -90:90 and -1000,400 are values, not flags
 
     def error(self, message: str) -> NoReturn:
@@ -54,7 +76,8 @@ def add_settings(parser: argparse.ArgumentParser, defaults: dict[str, Any]) -> N
                 shown = "" if defaults[name] is None else f" (default: {json.dumps(defaults[name])})"
                 kind, values = describe_values(name, str(field.annotation))
                 text = f"{field.description}{shown}".replace("%", "%%")
-                group.add_argument(*flags, dest=name, type=kind, metavar=values, help=text)
+                bare: dict[str, Any] = {"nargs": "?", "const": True} if field.annotation is bool else {}
+                group.add_argument(*flags, dest=name, type=kind, metavar=values, help=text, **bare)
 
 
 def describe_values(name: str, annotation: str) -> tuple[Callable[[str], Any], str]:
@@ -74,17 +97,27 @@ def make_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"uqrecon {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (configs, text) in COMMANDS.items():
-        command = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
-        add_settings(
-            command, {key: value for config in configs[::-1] for key, value in config_settings(config).items()}
+        defaults = {key: value for config in configs[::-1] for key, value in config_settings(config).items()}
+        command = commands.add_parser(
+            name,
+            usage=f"uqrecon {name} {'PATH...' if 'input' in defaults else '[DIR]'} [options]",
+            help=text,
+            description=text,
+            epilog=example(name),
         )
+        add_settings(command, defaults)
         command.add_argument(
-            "--overlay", action="append", default=[], help="a JSON file of overrides, or a packaged one"
+            "--overlay", action="append", default=[], metavar="FILE", help="A JSON file of overrides, or a packaged one"
         )
         if name not in ("reconstruct", "simulate"):
             command.add_argument("data", nargs="?", type=Path, metavar="DIR", help="the same as --dataset-dir")
-    info = commands.add_parser("info", help="say how a file, folder or checkpoint will be read")
-    info.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    text = "give each label's mean in a finished case, with a calibrated interval"
+    measure = commands.add_parser("measure", help=text, description=text, epilog=example("measure"))
+    measure.add_argument("case", type=Path, metavar="CASE_DIR", help="A case's folder, such as out/CASE")
+    measure.add_argument("mask", type=Path, metavar="MASK", help="An image of labels on the maps' grid")
+    measure.add_argument("-o", "--output", type=Path, metavar="CSV", help="Also write the rows to this table")
+    info = commands.add_parser("info", help="say how a file, folder or checkpoint will be read", epilog=example("info"))
+    info.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="Files, folders or checkpoints")
     add_settings(info, dict.fromkeys(["annotations", *ReadOptions.model_fields]))
     return parser
 
@@ -93,7 +126,7 @@ def main(arguments: list[str] | None = None) -> None:
     report_briefly()
     settings = vars(make_parser().parse_args(arguments))
     # These take seconds; help and mistyped options shouldn't wait for them.
-    if settings["command"] != "info":
+    if settings["command"] in COMMANDS:
         import monai.bundle  # noqa: F401
     from uqrecon.api import train
     from uqrecon.devices import keep_freed_memory
@@ -109,6 +142,11 @@ def main(arguments: list[str] | None = None) -> None:
         from uqrecon.pipeline.info import info
 
         info(**settings)
+        return
+    if command == "measure":
+        from uqrecon.pipeline.measure import measure
+
+        measure(**settings)
         return
     overlays = settings.pop("overlay")
     if overlays or settings.get("method") or settings.get("denoiser"):

@@ -34,7 +34,7 @@ UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Word = Annotated[str, AfterValidator(str.lower)]
 UserCode = str | Callable[..., Any]
 LEVEL, SAMPLER_STEPS = 0.9, 4
-SCAN_STEPS, PHANTOM_STEPS = 1700, 600  # of the first phase; phantoms are learned sooner
+SCAN_STEPS, PHANTOM_STEPS, FINE_STEPS = 1700, 600, 500  # of the first phase; phantoms are learned sooner
 
 
 def define(default: Any, text: str, least: float | None = None, most: float | None = None) -> Any:
@@ -79,16 +79,21 @@ class Results(BaseModel):
 
     level: float | None = define(None, f"The error bars' coverage: the checkpoint's, or {LEVEL}", 0.5, 0.99)
     save_samples: int = define(0, "Also give this many single samples", 0, 1000)
-    probes: bool = define(True, "Run the scorecard's noise and lesion tests")
+    sample_kind: Literal["calibrated", "model"] = define(
+        "calibrated", "Samples that spread as the calibrated error does, or the model's own draws"
+    )
+    calibration_draws: int = define(8, "Random acquisitions for each patient in a broad calibration", 0, 1000)
+    probes: bool = define(True, "Run the scorecard's noise, lesion and region tests")
     report: bool = define(True, "Write the scorecard and report.html")
 
 
 class Training(BaseModel):
     """Training"""
 
+    fine_tune: bool = define(False, "Go on training the shipped HyperDM model, or the checkpoint, on these scans")
     steps: int | None = define(None, "Steps in every phase", 1, 10**8)
     hyperdm_steps: int | None = define(
-        None, f"Steps of HyperDM: {SCAN_STEPS}, or {PHANTOM_STEPS} on phantoms", 1, 10**8
+        None, f"Steps of HyperDM: {SCAN_STEPS}; {PHANTOM_STEPS} on phantoms, {FINE_STEPS} in fine-tuning", 1, 10**8
     )
     reduction_steps: int = define(150, "Steps of AUDiff or EUDiff", 1, 10**8)
     batch_size: int = define(1, "Slices in a step, for each process", 1, 4096)

@@ -24,6 +24,7 @@ from uqrecon.data.case import Case
 from uqrecon.data.discovery import cases_at
 from uqrecon.data.formats import ReadOptions
 from uqrecon.data.naming import name_cases
+from uqrecon.data.sidecar import is_sidecar
 from uqrecon.data.slips import ENTRY_WORDS, TOP_WORDS, refuse_lost_scans, refuse_misnamed
 from uqrecon.errors import InputError, describe
 from uqrecon.ownership import is_output
@@ -153,7 +154,7 @@ def read_datalist(path: Path, options: ReadOptions) -> Dataset:
 def find_dataset(paths: Sequence[Path], options: ReadOptions | None = None) -> Dataset:
     """The cases of files, folders and datalists. A scan or a patient in two splits is refused."""
     parts, options = [], options or ReadOptions()
-    for path in paths:
+    for path in [path for path in paths if not is_sidecar(path)] or paths:
         datalist = path / "datalist.json" if path.is_dir() else path
         listed = datalist.suffix.lower() == ".json" and datalist.is_file() and not is_output(datalist)
         parts.append(read_datalist(datalist, options) if listed else Dataset(cases_at(path, options)))

@@ -5,10 +5,9 @@ import numpy as np
 import torch
 
 from uqrecon.data.case import Case
+from uqrecon.data.formats import PICTURE_SUFFIXES, suffix_of
 from uqrecon.data.grid import LPS, Grid, resize
-from uqrecon.data.image import Image
 from uqrecon.data.readers import open_scan
-from uqrecon.data.readers.pictures import PictureScan
 from uqrecon.data.scan import Scan
 from uqrecon.errors import InputError, reading
 
@@ -35,20 +34,41 @@ def drawn_on_qform(mask: Grid, scan: Grid) -> bool:
 
 
 def lesion_mask(case: Case, scan: Scan, grid: Grid) -> np.ndarray | None:
-    """(slices, rows, columns) of 0 and 1 on `grid`, which is the scan's, perhaps resized. None if unlabelled."""
+    """(slices, rows, columns) of labels on `grid`, which is the scan's, perhaps resized. None if unlabelled."""
     if case.label is None:
         return None if case.spheres is None else draw_spheres(case.spheres, grid)
-    label = open_scan(Case(case.name, case.label))
-    with reading(case.label):
-        if not isinstance(label, Image):
+    return place_mask(open_scan(Case(case.name, case.label)), scan, grid)
+
+
+def has_place(scan: Scan) -> bool:
+    return not scan.is_measurement and not (scan.path and suffix_of(scan.path) in PICTURE_SUFFIXES)
+
+
+def place_mask(mask: Scan, scan: Scan, grid: Grid) -> np.ndarray:
+    """Whole numbers are labels, and any other value above zero is label 1."""
+    with reading(mask.path):
+        if mask.is_measurement:
             raise InputError("a mask must be an image")
-        placed = isinstance(scan, Image) and not any(isinstance(part, PictureScan) for part in (scan, label))
-        same_shape = (*label.grid.shape, 1)[:3] == (*scan.grid.shape, 1)[:3]
-        if same_shape and (not placed or drawn_on_qform(label.grid, scan.grid)):
-            label.grid = scan.grid
-        if label.grid.stack_shape != scan.grid.stack_shape or not np.allclose(
-            label.grid.stack_affine, scan.grid.stack_affine, atol=0.1
+        same_shape = (*mask.grid.shape, 1)[:3] == (*scan.grid.shape, 1)[:3]
+        if same_shape and (not (has_place(scan) and has_place(mask)) or drawn_on_qform(mask.grid, scan.grid)):
+            mask.grid = scan.grid
+        if mask.grid.stack_shape != scan.grid.stack_shape or not np.allclose(
+            mask.grid.stack_affine, scan.grid.stack_affine, atol=0.1
         ):
-            raise InputError(f"isn't on the same grid as {case.path.name}; resample the mask to the scan")
-        masks = [torch.from_numpy(np.ascontiguousarray(mask > 0)) for mask in label.load()["image"]]
-    return np.stack([(resize(m[None, None].float(), grid)[0, 0] >= 0.5).numpy() for m in masks]).astype(np.uint8)
+            raise InputError(
+                f"isn't on the same grid as {scan.path.name if scan.path else 'the scan'}; resample the mask to it"
+            )
+        stack = mask.load(truth=True)["image"]
+    if stack.dtype.kind == "f" and any((image % 1).any() for image in stack):
+        stack = stack > 0
+    kind = np.min_scalar_type(max(int(stack.max()), 0))
+    return np.stack([resize_labels(np.maximum(image, 0).astype(kind), grid) for image in stack])
+
+
+def resize_labels(labels: np.ndarray, grid: Grid) -> np.ndarray:
+    """A pixel that is at least half labelled takes the label that covers most of it."""
+    values = np.unique(labels[labels > 0])
+    if labels.shape == grid.stack_shape[1:] or not len(values):
+        return labels if len(values) else np.zeros(grid.stack_shape[1:], labels.dtype)
+    shares = resize(torch.from_numpy(labels == values[:, None, None])[None].float(), grid)[0].numpy()
+    return np.asarray(values[shares.argmax(0)] * (shares.sum(0) >= 0.5))

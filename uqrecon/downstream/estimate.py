@@ -7,7 +7,7 @@ from uqrecon.data.datalist import SPLITS
 from uqrecon.data.splits import patients_of
 from uqrecon.downstream.plan import Plan, Variant
 from uqrecon.model.network import Sampling
-from uqrecon.pipeline.calibrate import SLICES
+from uqrecon.pipeline.evidence import SLICES
 
 STEP_COSTS = {"hyperdm": 1.2, "audiff": 5.0, "eudiff": 2.2}  # a training step, in `fast` slices or plain trajectories
 TASK_COST = 4e7  # a task network's training, in pixels of `fast` slices

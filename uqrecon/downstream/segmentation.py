@@ -46,7 +46,7 @@ class Segmentation(Task):
         else:
             entry = self.training[rng.integers(len(self.training))]
             index = int(rng.integers(self.export.grid(entry).stack_shape[0]))
-        mask = np.array(self.export.stack(entry, "label")[index])
+        mask = (self.export.stack(entry, "label")[index] > 0).astype(np.uint8)
         side = round(self.size * np.exp(rng.uniform(-ZOOM, ZOOM)))
         room = np.maximum(np.array(mask.shape) - side, 0)
         corner = rng.choice(np.argwhere(mask)) - rng.integers(side, size=2) if positive else rng.integers(room + 1)
@@ -85,7 +85,7 @@ class Segmentation(Task):
                 image = self.image(entry, self.inputs, index)[(slice(None), *window)]
                 mask[window] = (self.logits(network, image[None])[0, 0] > 0).cpu().numpy()
                 if entry.label is not None:
-                    true = self.export.stack(entry, "label")[index][window]
+                    true = self.export.stack(entry, "label")[index][window] > 0
                     voxels[entry.patient] += [(mask[window] & true).sum(), mask.sum(), true.sum()]
             write_nifti(self.settings.output_dir / "masks" / f"{entry.case}_mask.nii.gz", found, grid, "model-labelled")
         return segmentation_scores(voxels)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,7 @@ from uqrecon.data.grid import Grid
 from uqrecon.data.scan import Batch, Scan, Volume, read_batch
 from uqrecon.devices import card_bytes
 from uqrecon.errors import InputError, naming
+from uqrecon.limits import SMALLEST_SIDE
 from uqrecon.memory import require
 from uqrecon.modalities.base import Reference, Sample
 from uqrecon.modalities.transforms import Measured
@@ -25,9 +27,9 @@ def slice_bytes(scan: Scan, grid: Grid) -> float:
 
 
 class MeasuredScan:
-    def __init__(self, volume: Volume, measure: Measured, seed: int, acquisition: Acquisition | None = None) -> None:
+    def __init__(self, volume: Volume, measure: Measured, seed: int) -> None:
         self.volume, self.scan, self.measure = volume, volume.scan, measure
-        self.acquisition, self.grid = acquisition or measure.acquisitions.each[0], measure.grid(self.scan)
+        self.acquisition, self.grid = measure.acquisitions.each[0], measure.grid(self.scan)
         with naming(self.scan.path):
             if self.scan.modality not in (None, measure.modality.name):
                 found, wanted = str(self.scan.modality).upper(), measure.modality.name.upper()
@@ -38,9 +40,27 @@ class MeasuredScan:
             name = self.scan.seed_name(volume.stacks)
         self.notes, self.name = [*self.scan.notes, *noticed], f"{name} seed {seed}" if seed else name
 
+    @property
+    def is_broad(self) -> bool:
+        """Whether each slice draws its own acquisition."""
+        return self.acquisition.simulator == "broad"
+
+    def under(self, acquisition: Acquisition) -> "MeasuredScan":
+        other = copy(self)
+        other.acquisition = acquisition
+        vars(other).pop("condition", None)
+        return other
+
+    def redrawn(self, draw: int, size: int) -> "MeasuredScan":
+        """The same scan with other random numbers, on a grid of this size, or as near to it as the limits allow."""
+        other, (height, width) = self.under(self.acquisition), self.grid.stack_shape[1:]
+        smallest = math.ceil(SMALLEST_SIDE * max(height, width) / min(height, width))
+        other.name, other.grid = f"{self.name} draw {draw}", self.grid.resized(max(size, smallest))
+        return other
+
     def batch(self, indices: Sequence[int]) -> Batch:
         keys = [(self.name, index) for index in indices]
-        about = {"keys": keys, "modality": self.modality, "acquisition": self.acquisition}
+        about = {"keys": keys, "modality": self.modality, "acquisition": self.acquisition, "grid": self.grid}
         return read_batch([(self.volume, index) for index in indices]) | about
 
     def sample(self, batch: Batch) -> Sample:
@@ -51,13 +71,16 @@ class MeasuredScan:
             size = int(card / 4 / slice_bytes(self.scan, self.grid)) or 1
         else:
             size = min(8, CACHED_PIXELS // ((1 + self.scan.coils // 4) * max(self.grid.stack_shape[1:]) ** 2)) or 1
-        size = 1 if self.acquisition.simulator == "broad" else size  # each slice draws its own settings
+        size = 1 if self.is_broad else size
         return (self.batch(indices[first : first + size]) for first in range(0, len(indices), size))
 
     @cached_property
     def condition(self) -> ScanCondition:
         """Judged on the middle slice."""
-        sample = self.sample(self.batch([self.scan.slices // 2]))
+        return self.condition_of(self.scan.slices // 2)
+
+    def condition_of(self, index: int) -> ScanCondition:
+        sample = self.sample(self.batch([index]))
         kind, observed = self.modality.observe(sample)
         size = max(self.grid.stack_shape[1:])
         if sample.source == "measured":

@@ -30,7 +30,10 @@ def tv(measurement: Measurement) -> Tensor:
 
 
 class Sampler:
-    """HyperDM as a method. `weight_sets` and `trajectories` override the `preset`; `samples` are kept."""
+    """HyperDM as a method. `weight_sets` and `trajectories` override the `preset`;
+
+    It gives `samples` that are its own draws if `sample_kind` is "model"; otherwise the reconstructor makes them.
+    """
 
     def __init__(
         self,
@@ -42,21 +45,23 @@ class Sampler:
         steps: int | None = None,
         seed: int = 0,
         samples: int = 0,
+        sample_kind: str = "calibrated",
     ) -> None:
         self.network, self.seed, self.samples = network, seed, samples
         steps = steps or (checkpoint.record.sampler_steps if checkpoint else SAMPLER_STEPS)
         self.sampling = Sampling(weight_sets or PRESETS[preset][0], trajectories or PRESETS[preset][1], steps)
-        if samples > (drawn := self.sampling.weight_sets * self.sampling.trajectories):
+        self.draws = samples if sample_kind == "model" else 0
+        if self.draws > (drawn := self.sampling.weight_sets * self.sampling.trajectories):
             raise InputError(f"save_samples is {samples}, but only {drawn} are drawn; use a larger preset")
 
     def drawing(self, sampling: Sampling) -> "Sampler":
         """A copy that draws this many samples, and keeps none."""
         other = copy(self)
-        other.sampling, other.samples = sampling, 0
+        other.sampling, other.samples, other.draws = sampling, 0, 0
         return other
 
     def __call__(self, measurement: Measurement) -> Reconstruction:
-        return reconstruct(self.network, measurement, measurement.keys, self.sampling, self.seed, self.samples)
+        return reconstruct(self.network, measurement, measurement.keys, self.sampling, self.seed, self.draws)
 
 
 class OtherMethod:

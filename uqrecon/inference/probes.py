@@ -1,4 +1,4 @@
-"""Experiments on a method: does fresh noise move its image, and does it keep small nodules?"""
+"""Experiments on a method: does noise move its image, does it keep small nodules, and are regions' means right?"""
 
 from dataclasses import replace
 from typing import Any
@@ -6,8 +6,10 @@ from typing import Any
 from uqrecon.data.case import Case
 from uqrecon.inference.run import Handler, ScanRun
 from uqrecon.inference.scoring import spread_out
+from uqrecon.inference.trials import region_trials
 from uqrecon.modalities.lesions import place_nodules
 from uqrecon.seeds import numpy_rng, torch_rng
+from uqrecon.uncertainty.regions import predicted_error
 
 NOISE, REPEATS, SLICES, CASES = 0.02, 4, 3, 32
 
@@ -46,8 +48,21 @@ def probe_lesions(run: ScanRun) -> None:
             run.tally.count(**{f"{name} {nodule.name}": change[inside].sum() for name, change in changes.items()})
 
 
+def probe_regions(run: ScanRun) -> None:
+    """Whether the intervals of regions' means hold, and how much narrower a disc's is than its pixels'."""
+    measured, reconstructor = run.measured, run.reconstructor.quick()
+    if not (basis := run.summary["calibration"] and run.summary["calibration"]["regions"]):
+        return
+    for result in reconstructor.slices(measured, spread_out(measured.scan.slices, SLICES)):
+        for trial in region_trials(reconstructor, measured, result):
+            reach = basis["factor"] * float(predicted_error(trial.terms, basis["weights"]))
+            run.tally.count(**{f"in region_{trial.kind}": 1, f"covered region_{trial.kind}": trial.error <= reach})
+            if trial.kind == "discs":
+                run.tally.count(narrowing=run.factor * trial.terms[1] / reach)
+
+
 class ProbeHandler(Handler):
-    """Runs both experiments on up to 32 test cases that have a truth."""
+    """Runs the experiments on up to 32 test cases that have a truth."""
 
     def plan(self, cases: list[Case]) -> None:
         tested = [case for case in cases if case.split == "test"]
@@ -59,5 +74,6 @@ class ProbeHandler(Handler):
     def finish(self, run: ScanRun) -> None:
         if run.case in self.probed and run.measured.condition.source != "measured":
             probe_noise(run)
+            probe_regions(run)
             if run.measured.modality.has_lungs and not run.measured.scan.is_measurement:
                 probe_lesions(run)

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
+from statistics import NormalDist
 from typing import Any
 
+import torch
+
 from uqrecon.data.case import Case
-from uqrecon.data.scan import Volume
+from uqrecon.data.scan import Batch, Volume
 from uqrecon.devices import device_name, full_precision
 from uqrecon.errors import InputError, naming
 from uqrecon.inference.measured import MeasuredScan
 from uqrecon.inference.methods import Method, OtherMethod, Sampler
+from uqrecon.inference.plausible import plausible_sample
 from uqrecon.inference.run import ScanRun
 from uqrecon.inference.sampling import Reconstruction
 from uqrecon.inference.slices import SliceResult, in_real_units
@@ -18,14 +22,14 @@ from uqrecon.modalities import custom_name
 from uqrecon.modalities.base import SOURCES
 from uqrecon.modalities.transforms import Measured
 from uqrecon.model.checkpoint import Checkpoint
+from uqrecon.model.error_head import QUANTILE
 from uqrecon.model.network import PRESETS, Sampling
-from uqrecon.physics.acquisition import Acquisition
 from uqrecon.physics.measurement import Measurement
 from uqrecon.settings import LEVEL
 from uqrecon.uncertainty.calibration import Calibration, ScanCondition
 from uqrecon.uncertainty.conformal import patients_needed
-from uqrecon.uncertainty.matching import find_calibration
-from uqrecon.uncertainty.novelty import THRESHOLD, novelty
+from uqrecon.uncertainty.matching import find_calibration, why_none
+from uqrecon.uncertainty.novelty import REASONS, THRESHOLD, novelty
 
 FORMAT_VERSION = 2  # of output folders
 
@@ -45,8 +49,8 @@ class Reconstructor:
         self.sampler, self.measure, self.checkpoint, self.slice_stride = sampler, measure, checkpoint, slice_stride
         self.modality, self.method = measure.modality, None if method is None else OtherMethod(method)
         self.level = level or (checkpoint.record.level if checkpoint else LEVEL)
-        if self.method and sampler.samples:
-            raise InputError(f"save_samples is set, but the method {self.method.name} draws no samples")
+        if self.method and sampler.draws:
+            raise InputError(f"sample_kind is model, but the method {self.method.name} draws no samples")
         needed = checkpoint and checkpoint.record.custom_modality
         if needed and needed != custom_name(self.modality):
             raise InputError(f"the checkpoint was made with your own {needed}; give the overlay that names it")
@@ -61,8 +65,8 @@ class Reconstructor:
     def quick(self) -> "Reconstructor":
         return self.drawing(self.sampler.sampling.at_most_fast())
 
-    def open(self, volume: Volume, acquisition: Acquisition | None = None) -> MeasuredScan:
-        return MeasuredScan(volume, self.measure, self.sampler.seed, acquisition)
+    def open(self, volume: Volume) -> MeasuredScan:
+        return MeasuredScan(volume, self.measure, self.sampler.seed)
 
     def estimate(self, measurement: Measurement) -> Reconstruction:
         with full_precision(self.measure.device):
@@ -71,14 +75,22 @@ class Reconstructor:
             raise InputError("the reconstruction isn't finite; check the scan's units")
         return result
 
+    def reconstruct(self, measured: MeasuredScan, batch: Batch, factor: float | None = None) -> list[SliceResult]:
+        sample = measured.sample(batch)
+        with naming(measured.scan.path), full_precision(self.measure.device):
+            result = self.estimate(sample.measurement)
+            if count := self.sampler.samples - self.sampler.draws:
+                reach = NormalDist().inv_cdf((1 + (self.level if factor else QUANTILE)) / 2)
+                deviation = (result.predicted_error * (factor or 1) / reach).clamp(min=1e-12)
+                samples = [plausible_sample(sample.measurement, result, deviation, n) for n in range(count)]
+                result = replace(result, samples=torch.cat(samples, 1))
+            return list(in_real_units(sample, result, factor, not self.method))
+
     def slices(
         self, measured: MeasuredScan, indices: Sequence[int] | None = None, factor: float | None = None
     ) -> Iterator[SliceResult]:
         for batch in measured.batches(range(measured.scan.slices) if indices is None else indices):
-            sample = measured.sample(batch)
-            with naming(measured.scan.path), full_precision(self.measure.device):
-                results = list(in_real_units(sample, self.estimate(sample.measurement), factor, not self.method))
-            yield from results
+            yield from self.reconstruct(measured, batch, factor)
 
     def calibrations(self) -> list[Calibration]:
         """Those of the checkpoint, if they were made for this very method."""
@@ -89,14 +101,12 @@ class Reconstructor:
 
     def calibration_for(self, condition: ScanCondition) -> tuple[Calibration | None, str | None]:
         """The calibration that applies, and why there is no half-width if there is none."""
-        known = self.calibrations()
-        calibration = find_calibration(known, condition, astuple(self.sampler.sampling))
+        known, sampling = self.calibrations(), astuple(self.sampler.sampling)
+        calibration = find_calibration(known, condition, sampling)
         if self.method and not known:
             return None, f"the checkpoint has no calibration for {self.method.name} as it is now. Run calibrate with it"
         if calibration is None:
-            listed = "; ".join(map(str, known[:3])) + ("; …" if len(known) > 3 else "")
-            outside = f"this scan ({condition}) or its sampling is outside the model's calibrations"
-            return None, f"{outside} ({listed or 'it has none'}). Run calibrate on scans like it"
+            return None, f"{why_none(known, condition, sampling)}. Run calibrate on scans like it"
         if calibration.factor(self.level) is None:
             needs = f"a level of {self.level:g} needs {patients_needed(self.level)} calibration patients"
             return calibration, f"{needs}, and the model had {calibration.patients}"
@@ -131,7 +141,10 @@ class Reconstructor:
             if deviations:
                 summary["novelty"] = max(*deviations.values(), summary["novelty"] or -1e9)
             if high := {name: round(value, 1) for name, value in deviations.items() if value > THRESHOLD}:
-                summary["flags"].append({"slice": run.written_index(result.index), "deviations": high})
+                reason = REASONS[max(high, key=high.__getitem__)]
+                summary["flags"].append(
+                    {"slice": run.written_index(result.index), "reason": reason, "deviations": high}
+                )
             images += (
                 [] if run.reference else [result.maps["recon"].ravel()[:: 1 + len(run.indices) // 64][None].copy()]
             )
@@ -162,4 +175,5 @@ class Reconstructor:
             "mixed_precision": self.sampler.network.denoiser.mixed_precision,
             **{"level": self.level, "seed": self.sampler.seed, "image_size": self.measure.image_size},
             **{"slice_stride": self.slice_stride, "save_samples": self.sampler.samples},
+            "samples that are the model's own draws": self.sampler.draws,
         }

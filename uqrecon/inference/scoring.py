@@ -14,10 +14,10 @@ from uqrecon.uncertainty.scores import summed_scores
 from uqrecon.uncertainty.tally import SAMPLED_PIXELS, Tally
 
 
-def spread_out(slices: int, count: int, offset: float = 0.5) -> list[int]:
-    """At most `count` evenly spaced slices. With a uniform `offset`, each slice is as likely as any other."""
+def spread_out(slices: int, count: int) -> list[int]:
+    """At most `count` evenly spaced slices."""
     count = min(count, slices)
-    return [int((place + offset) * slices / count) for place in range(count)]
+    return [int((place + 0.5) * slices / count) for place in range(count)]
 
 
 def named_scores(scores: dict[str, Any], direct_name: str) -> dict[str, Any]:
@@ -35,7 +35,7 @@ class Scorer:
         _, height, width = measured.grid.stack_shape
         self.tally = Tally(min(1.0, SAMPLED_PIXELS / (len(indices) * height * width)))
 
-    def add(self, result: SliceResult, lesion: np.ndarray | None = None, quality: bool = True) -> None:
+    def add(self, result: SliceResult, lesion: np.ndarray | None = None) -> None:
         maps, tally = result.maps, self.tally
         reference = self.measured.reference if "truth" in maps else None
         span = reference.span if reference else 1.0
@@ -45,13 +45,12 @@ class Scorer:
             tally.count(**{kind: centre_crop(maps[kind], window).sum(dtype=np.float64) / span**2})
         if reference is None:
             return
-        if quality:
-            truth, recon, direct = (
-                (centre_crop(maps[kind], window) - reference.low) / span for kind in ("truth", "recon", "direct")
-            )
-            tally.count(energy=np.square(truth).sum(dtype=np.float64))
-            tally.add_quality("", recon, truth)
-            tally.add_quality("direct_", direct, truth)
+        truth, recon, direct = (
+            (centre_crop(maps[kind], window) - reference.low) / span for kind in ("truth", "recon", "direct")
+        )
+        tally.count(energy=np.square(truth).sum(dtype=np.float64))
+        tally.add_quality("", recon, truth)
+        tally.add_quality("direct_", direct, truth)
         body, tissues = reference.body(maps["truth"]), self.measured.modality.tissues(maps["truth"])
         regions = {"body": body} | {name: body & mask for name, mask in tissues.items()}
         regions |= {} if lesion is None else {"lesion": lesion > 0}

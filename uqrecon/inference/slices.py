@@ -8,7 +8,7 @@ from torch import Tensor
 
 from uqrecon.inference.sampling import Reconstruction
 from uqrecon.modalities.base import Sample
-from uqrecon.uncertainty.novelty import EPISTEMIC, Signals, log_peak
+from uqrecon.uncertainty.novelty import BRIGHTEST, EPISTEMIC, HOT_SPOT, MISFIT_SPOT, Signals, log_contrast, log_peak
 
 UNCALIBRATED = "uncalibrated_error"
 
@@ -46,10 +46,14 @@ def in_real_units(
 
     misfit = measurement.data - physics.forward(result.state)
     residuals = misfit.flatten(1).norm(dim=1) / measurement.data.flatten(1).norm(dim=1).clamp(min=1)
+    spots = physics.adjoint(physics.precondition(misfit)).abs()
     signals = {
-        "predicted error": log_peak(result.predicted_error),
-        "data residual": log_peak(physics.adjoint(physics.precondition(misfit)).abs()),
+        HOT_SPOT: log_contrast(result.predicted_error),
+        MISFIT_SPOT: log_contrast(spots.mean(1, keepdim=True)),
+        BRIGHTEST: log_peak(result.mean),
         EPISTEMIC: log_peak(result.epistemic),
+        "predicted error": log_peak(result.predicted_error),
+        "data residual": log_peak(spots),
     }
     predicted, maps = spread(result.predicted_error, 1), {"recon": image(result.mean)}
     if variances:

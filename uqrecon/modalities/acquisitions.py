@@ -33,7 +33,7 @@ def choose_acquisitions(
             kind = modality.name.upper()
             raise InputError(f"{name} doesn't apply to {kind}, which takes {', '.join(modality.settings)}")
         if len(given) > 1 and not several:
-            raise InputError(f"{name} takes one value here; only training and calibration take several")
+            raise InputError(f"{name} takes one value here; only train, calibrate and evaluate take several")
     if "photons" in asked:
         asked["photons"] = [None if count == math.inf else count for count in asked["photons"]]
     defaults = checkpoint.record.acquisitions if checkpoint else modality.acquisitions

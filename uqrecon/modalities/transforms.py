@@ -53,5 +53,7 @@ class Measured:
     def __call__(self, data: Batch) -> Batch:
         moved = {key: part.to(self.device) if isinstance(part, torch.Tensor) else part for key, part in data.items()}
         with naming(data["scan"].path), full_precision(self.device):
-            sample = data["modality"].measure(moved, self.grid(data["scan"]), data["acquisition"], self.thin)
+            sample = data["modality"].measure(
+                moved, data.get("grid") or self.grid(data["scan"]), data["acquisition"], self.thin
+            )
         return data | {"sample": replace(sample, measurement=replace(sample.measurement, keys=tuple(data["keys"])))}

@@ -12,8 +12,14 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from uqrecon.errors import InputError
+from uqrecon.data.case import Case
+from uqrecon.data.grid import Grid
+from uqrecon.data.image import Image
+from uqrecon.data.labels import place_mask
+from uqrecon.data.readers import open_scan
+from uqrecon.errors import InputError, reading
 from uqrecon.files import atomic, write_json
+from uqrecon.inference.regions import RegionSums
 from uqrecon.inference.run import ScanRun
 from uqrecon.inference.slices import SliceResult
 
@@ -22,7 +28,7 @@ class Result(ABC):
     """Each map has the input's shape and axis order. `summary` holds settings, calibration, scores and warnings."""
 
     summary: dict[str, Any]
-    affine: np.ndarray
+    grid: Grid
     kinds: list[str]
 
     @abstractmethod
@@ -31,6 +37,10 @@ class Result(ABC):
 
     @abstractmethod
     def write(self, folder: Path) -> None: ...
+
+    @property
+    def affine(self) -> np.ndarray:
+        return self.grid.affine
 
     def optional(self, kind: str) -> np.ndarray | None:
         return self.array(kind) if kind in self.kinds else None
@@ -59,6 +69,22 @@ class Result(ABC):
         samples = [self.array(kind) for kind in self.kinds if kind.startswith("sample_")]
         return np.array(samples, dtype=np.float32).reshape(-1, *self.recon.shape)
 
+    def measure(self, mask: Any) -> list[dict[str, Any]]:
+        """A row for each label of a mask: a file, or an array shaped like the maps.
+
+        `low` and `high` bound the true mean at the case's level. They are None if its calibration has no regions.
+        """
+        recon = Image(self.recon, self.affine)
+        recon.grid = grid = self.grid
+        if isinstance(mask, str | Path):
+            given = open_scan(Case("mask", Path(mask).expanduser()))
+        else:
+            given = mask if isinstance(mask, Image) else Image(mask, None if hasattr(mask, "affine") else self.affine)
+        sums, bars = RegionSums(self.summary["calibration"]), self.halfwidth
+        for index, labels in enumerate(place_mask(given, recon, grid)):
+            sums.add(labels, grid.to_stack(self.recon)[index], None if bars is None else grid.to_stack(bars)[index])
+        return sums.rows(grid)
+
     def save(self, output_dir: str | Path) -> Path:
         """Write the case's files to `output_dir/CASE`, which must not exist yet."""
         if (target := Path(output_dir).expanduser() / self.summary["case"]).exists():
@@ -72,7 +98,7 @@ class Result(ABC):
 class HeldResult(Result):
     def __init__(self, run: ScanRun, slices: list[SliceResult]) -> None:
         self.run, self.slices = run, slices
-        self.summary, self.affine, self.kinds = run.summary, run.grid.affine, list(slices[0].maps)
+        self.summary, self.grid, self.kinds = run.summary, run.grid, list(slices[0].maps)
 
     def array(self, kind: str) -> np.ndarray:
         stack = np.stack([result.maps[kind] for result in self.slices])
@@ -92,9 +118,13 @@ class SavedResult(Result):
     """Each map is read when it is first used."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.summary = folder, json.loads((folder / f"{folder.name}.json").read_bytes())
+        summaries = [path for path in folder.glob("*.json") if path.with_name(f"{path.stem}_recon.nii.gz").exists()]
+        if len(summaries) != 1:
+            raise InputError(f"{folder}: isn't one case's folder of results, such as out/CASE")
+        with reading(summaries[0]):
+            self.folder, self.summary = folder, json.loads(summaries[0].read_bytes())
         self.kinds = list(self.summary["maps"])
-        self.affine = self.image("recon").affine
+        self.grid = open_scan(Case(folder.name, self.path("recon"))).grid
 
     def path(self, kind: str) -> Path:
         return Path(self.folder / self.summary["maps"][kind])

@@ -69,7 +69,7 @@ def changed_setting(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
     """A field that an earlier release didn't have was at its default. What it didn't record can't be compared."""
     if earlier.get("format_version", 0) > FORMAT_VERSION:
         return "they are from a later release"
-    earlier = {"method": None} | earlier
+    earlier = {"method": None, "samples that are the model's own draws": earlier.get("save_samples", 0)} | earlier
     if "acquisitions" in earlier:
         defaults = {key: Acquisition.model_fields[key].default for key in now.get("acquisitions", [{}])[0]}
         earlier["acquisitions"] = [defaults | stored for stored in earlier["acquisitions"]]

@@ -15,6 +15,7 @@ from uqrecon.modalities.ct import has_air
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.pipeline.scans import Scans
 from uqrecon.uncertainty.calibration import Calibration
+from uqrecon.uncertainty.matching import in_words, ranges
 
 
 def describe_checkpoint(path: Path) -> Iterator[str]:
@@ -30,6 +31,8 @@ def describe_checkpoint(path: Path) -> Iterator[str]:
         yield f"  its calibrations are for the method {record.method.name}"
     for calibration in (Calibration(**stored) for stored in record.calibrations):
         yield f"  calibrated on {calibration.patients} patients ({calibration.source}): {calibration}"
+        if calibration.broad:
+            yield "    " + "; ".join(f"{name} {in_words(*span)}" for name, span in ranges(calibration).items())
 
 
 def describe_case(case: Case, declared: str | None, listed: bool) -> Iterator[str]:

@@ -9,14 +9,13 @@ from ignite.engine import Events
 
 from uqrecon import ranks
 from uqrecon.data.case import Case
-from uqrecon.data.datalist import Dataset
 from uqrecon.devices import device_name
 from uqrecon.errors import InputError
 from uqrecon.inference.evaluator import Evaluator
 from uqrecon.ownership import discard
 from uqrecon.pipeline.case import run_case
 from uqrecon.pipeline.folder import TABLES, claim
-from uqrecon.pipeline.held_out import held_out, splits_by_mark, with_model_splits
+from uqrecon.pipeline.held_out import splits_by_mark, with_model_splits
 from uqrecon.pipeline.placing import discard_superseded, place_cases
 from uqrecon.pipeline.scans import Scans
 
@@ -32,25 +31,26 @@ def refuse_failures(results: list[Any], outcome: str) -> None:
 
 
 def announce(summary: Any, said: set[str]) -> None:
-    """A line a case; each statement and warning is said once."""
+    """A line a case, with its own warnings. What its source and calibration mean is said once."""
     if isinstance(summary, InputError):
         return
-    scores, flags = summary["metrics"], summary["flags"]
-    direct = next((f" ({key[:-5]} {value:.2f})" for key, value in scores.items() if key.endswith("_psnr")), "")
-    parts = [f"{scores['psnr']:.2f} dB{direct}" if "psnr" in scores else "done"]
+    scores, flags, calibration = summary["metrics"], summary["flags"], summary["calibration"]
+    parts = [{"undersampled": "thinned"}.get(source := summary["measurement"]["source"], source)]
+    if "psnr" in scores:
+        name, direct = (
+            ("FBP", scores["fbp_psnr"]) if "fbp_psnr" in scores else ("zero-filled", scores["zero_filled_psnr"])
+        )
+        parts.append(f"PSNR {scores['psnr']:.2f} dB ({name} {direct:.2f} dB)")
+    parts.append(f"{calibration['level'] * 100:g}% error bar" if calibration else "NO ERROR BAR")
     parts += ["finished earlier"] if summary.get("skipped") else []
     if flags:
         slices = ", ".join(str(flag["slice"]) for flag in flags[:8]) + (", …" if len(flags) > 8 else "")
-        parts.append(f"FLAGGED as unlike the calibration data: slice {slices}")
+        parts.append(f"FLAGGED slice {slices}: {flags[0].get('reason', 'unlike the calibration scans')}")
     log.info("%s: %s", summary["case"], "; ".join(parts))
-    for note in [
-        summary["source"],
-        *([summary["calibration"]["statement"]] if summary["calibration"] else []),
-        *summary["warnings"],
-    ]:
-        if note not in said:
-            said.add(note)
-            log.info("  %s", note)
+    explained = [summary["source"], *([calibration["statement"]] if calibration else [])]
+    for note in [*(note for note in explained if note not in said), *summary["warnings"]]:
+        log.info("  %s", note)
+    said.update(explained)
 
 
 def seen_by(evaluator: Evaluator) -> dict[str, list[str]]:
@@ -84,9 +84,3 @@ def run_inference(evaluator: Evaluator, scans: Scans, output_dir: Path) -> list[
     cases = with_model_splits(scans.found, seen_by(evaluator))
     with claim(output_dir, {"task": "inference"} | evaluator.reconstructor.identity(), TABLES):
         return run_cases(evaluator, cases, output_dir, scored=False)
-
-
-def run_evaluation(evaluator: Evaluator, dataset: Dataset, output_dir: Path) -> list[Path]:
-    cases = held_out(dataset, seen_by(evaluator), "test", ("training", "calibration"))
-    with claim(output_dir, {"task": "evaluate"} | evaluator.reconstructor.identity(), TABLES):
-        return run_cases(evaluator, cases, output_dir)

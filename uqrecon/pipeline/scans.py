@@ -74,7 +74,12 @@ def modality_name(asked: str | None, checkpoint: Path | None, scans: Scans, inte
 
 
 def split_scans(
-    scans: Scans, reconstructor: Reconstructor, phantoms: int, output_dir: Path, always: bool = True
+    scans: Scans,
+    reconstructor: Reconstructor,
+    phantoms: int,
+    output_dir: Path,
+    always: bool = True,
+    fine_tune: bool = False,
 ) -> Dataset:
     """The scans in their splits, or else phantoms. Unless `always`, the user's scans keep the splits they came with."""
     seed, checkpoint, needed = (
@@ -83,7 +88,7 @@ def split_scans(
         patients_needed(reconstructor.level),
     )
     if scans.paths or not phantoms:
-        return split_patients(scans.found, seed, needed) if always else scans.found
+        return split_patients(scans.found, seed, needed, fine_tune) if always else scans.found
     earlier_settings(output_dir)  # it refuses a folder that can't be ours
     log.info("No dataset_dir was given, so this run uses %d built-in phantoms.", phantoms)
     calibrations = checkpoint.record.calibrations if checkpoint else []

@@ -24,14 +24,14 @@ from uqrecon.pipeline.folder import TABLES, TRAINING_FILES, claim
 from uqrecon.pipeline.held_out import marks_of, refuse_seen, scans_of
 from uqrecon.pipeline.reconstruct import refuse_failures, run_cases, seen_by
 from uqrecon.pipeline.scans import Scans
-from uqrecon.settings import PHANTOM_STEPS, SCAN_STEPS
+from uqrecon.settings import FINE_STEPS, PHANTOM_STEPS, SCAN_STEPS
 from uqrecon.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 
-def hyperdm_steps(steps: int | None, own_steps: int | None, scans: Scans) -> int:
-    return steps or own_steps or (SCAN_STEPS if scans.paths else PHANTOM_STEPS)
+def hyperdm_steps(steps: int | None, own_steps: int | None, scans: Scans, fine_tune: bool) -> int:
+    return steps or own_steps or (FINE_STEPS if fine_tune else SCAN_STEPS if scans.paths else PHANTOM_STEPS)
 
 
 def inspect(evaluator: Evaluator, case: Case) -> list[str]:
@@ -48,29 +48,34 @@ def inspect(evaluator: Evaluator, case: Case) -> list[str]:
     return measured.notes
 
 
-def check_data(evaluator: Evaluator, dataset: Dataset) -> None:
+def check_data(evaluator: Evaluator, dataset: Dataset, needs_bars: bool) -> None:
     patients = {split: len(patients_of(dataset.split(split))) for split in SPLITS}
     if not patients["training"]:
         raise InputError("the datalist has no 'training' list")
+    if shortage := too_few(patients["calibration"], evaluator.reconstructor.level):
+        if needs_bars:
+            raise InputError(f"fine-tuning would end without error bars: {shortage}")
+        log.warning("This model will give no half-width map: %s. Training goes on.", shortage)
     results = evaluator.map("reading", partial(inspect, evaluator), dataset.cases, persevere=True)
     refuse_failures(results, "training didn't start")
     log.info("Patients: %s.", ", ".join(f"{count} {split}" for split, count in patients.items()))
     if noted := [f"{case.name}: {notes[0]}" for case, notes in zip(dataset.cases, results, strict=True) if notes]:
         log.info("%d scans have notes, such as %s", len(noted), noted[0])
-    if shortage := too_few(patients["calibration"], evaluator.reconstructor.level):
-        log.warning("This model will give no half-width map: %s. Training goes on.", shortage)
 
 
-def calibrated(evaluator: Evaluator, dataset: Dataset, private: Seen, **history: Any) -> Checkpoint:
+def calibrated(evaluator: Evaluator, dataset: Dataset, draws: int, private: Seen, **history: Any) -> Checkpoint:
     reconstructor = evaluator.reconstructor
     network, modality = reconstructor.sampler.network, reconstructor.modality
-    calibrations = fit_calibrations(evaluator, dataset.split("calibration"))
+    acquisitions = reconstructor.measure.acquisitions
+    broad = [one for one in acquisitions.mix if one.simulator == "broad"][: bool(draws)]
+    narrow = [one for one in acquisitions.each if one.simulator != "broad"]
+    calibrations = fit_calibrations(evaluator, dataset.split("calibration"), broad + narrow, draws)
     record = Record(
         modality=modality.name,
         custom_modality=custom_name(modality),
         architecture=network.architecture,
         physics=modality.options.model_dump(mode="json"),
-        acquisitions=reconstructor.measure.acquisitions.each,
+        acquisitions=acquisitions.each,
         intensity_range=modality.intensity_range,
         sampler_steps=reconstructor.sampler.sampling.steps,
         level=reconstructor.level,
@@ -97,16 +102,18 @@ def run_training(
     scans: Scans,
     dataset: Dataset,
     output_dir: Path,
+    draws: int,
     evaluate: bool = True,
+    fine_tune: bool = False,
     model: str | None = None,
     base_trainer: Trainer | None = None,
 ) -> Path:
-    """`base_trainer` runs first, unless a checkpoint gives the HyperDM model."""
+    """`base_trainer` runs first, unless a checkpoint gives the HyperDM model and isn't to be fine-tuned."""
     if model not in (None, trainer.name):
         raise InputError(f"model is '{model}', but this config trains {trainer.name}; use train_{model}")
     reconstructor, earlier = evaluator.reconstructor, seen_by(evaluator)
     base, modality = reconstructor.checkpoint, reconstructor.modality
-    trainers = [trainer] if base_trainer is None or base else [base_trainer, trainer]
+    trainers = [trainer] if base_trainer is None or (base and not fine_tune) else [base_trainer, trainer]
     if len({phase.name for phase in trainers}) < len(trainers):
         raise InputError(f"both phases are called {trainer.name}; give your objective a name of its own")
     refuse_seen(dataset.split("calibration") + dataset.split("test"), earlier, ["training"])
@@ -123,7 +130,7 @@ def run_training(
     inherited = {"training": base.shareable.get("training", []) if base else []}
     trained_on = f"{len(patients_of(dataset.split('training')))} {'patients' if scans.paths else 'phantoms'}"
     with claim(output_dir, identity, TRAINING_FILES):
-        check_data(evaluator, dataset)
+        check_data(evaluator, dataset, needs_bars=fine_tune)
         if ranks.is_main():
             write_json(output_dir / "split.json", as_datalist(dataset, modality.name, modality.intensity_range))
         for phase in trainers:
@@ -144,7 +151,7 @@ def run_training(
             )
             after = phase.steps
             checkpoint = calibrated(
-                evaluator, dataset, private, model=phase.name, trained_on=trained_on, seen=seen, phases=phases
+                evaluator, dataset, draws, private, model=phase.name, trained_on=trained_on, seen=seen, phases=phases
             )
             if ranks.is_main():
                 save_model(checkpoint, output_dir / ("model.pt" if phase is trainer else "hyperdm.pt"))

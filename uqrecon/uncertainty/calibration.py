@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from uqrecon.uncertainty.conformal import QUANTILES, conformal_factor
 from uqrecon.uncertainty.novelty import Norms
+from uqrecon.uncertainty.regions import RegionCalibration
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class ScanCondition:
 class Calibration(BaseModel):
     """`quantiles` are those of |error| / predicted error, from which any level's factor follows.
 
-    `between` is set on one that stands for the calibrations around a scan's condition.
+    `between` is set on one that stands for the calibrations around a scan's condition. A `broad` one
+    drew a new size and acquisition for every slice.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -53,6 +55,8 @@ class Calibration(BaseModel):
     sampling: tuple[int, int, int]
     quantiles: list[float]
     norms: Norms
+    broad: bool = False
+    regions: RegionCalibration | None = None
 
     def __str__(self) -> str:
         sizes = "–".join(map(str, dict.fromkeys(self.sizes)))
@@ -67,15 +71,22 @@ class Calibration(BaseModel):
 
     def basis(self, level: float, condition: ScanCondition) -> dict[str, Any]:
         measurements = "simulated measurements" if self.source == "simulated" else "undersampled real measurements"
-        between = " This condition lies between calibrated ones, and takes the widest of their error bars."
-        caveat = " This is a real measurement, so the level is not assured."
+        statement = f"Calibrated on {measurements} of {self.patients} patients."
+        if self.broad:
+            statement += (
+                " Their acquisitions varied widely, so the level holds on average, and not for each acquisition."
+            )
+        if self.between:
+            statement += " This condition lies between calibrated ones, and takes the widest of their error bars."
+        if self.source == "simulated" != condition.source:
+            statement += " This is a real measurement, so the level is not assured."
         return {
             "level": level,
             "factor": self.factor(level),
             "patients": self.patients,
             "condition": str(self),
             "source": self.source,
-            "statement": f"Calibrated on {measurements} of {self.patients} patients."
-            + (between if self.between else "")
-            + (caveat if self.source == "simulated" != condition.source else ""),
+            "broad": self.broad,
+            "regions": self.regions and self.regions.basis(level),
+            "statement": statement,
         }

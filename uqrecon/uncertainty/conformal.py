@@ -16,10 +16,24 @@ def patients_needed(level: float) -> int:
     return math.ceil(level / (1 - level) - 1e-9)
 
 
-def upper_quantiles(ratios: np.ndarray) -> np.ndarray:
+def upper_quantiles(ratios: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Entry k is the least value that at least (k + 1) / QUANTILES of the ratios don't exceed."""
-    ranks = -(-np.arange(1, QUANTILES + 1) * len(ratios) // QUANTILES) - 1
-    return np.sort(ratios)[ranks]
+    shares = np.arange(1, QUANTILES + 1) / QUANTILES - 1e-12
+    return np.asarray(np.quantile(ratios, shares, weights=weights, method="inverted_cdf"))
+
+
+def sample_slices(areas: np.ndarray, count: int, rng: np.random.Generator) -> dict[int, float]:
+    """Up to `count` slices, each with the number of in-body pixels that it stands for.
+
+    A slice is drawn in proportion to its body's area, so the sample's loss is an unbiased estimate of the scan's.
+    """
+    if np.count_nonzero(areas) <= count:
+        return {int(index): float(areas[index]) for index in np.flatnonzero(areas)}
+    share = areas.sum() / count
+    drawn = np.searchsorted(areas.cumsum(), (np.arange(count) + rng.random()) * share, side="right")
+    return {
+        int(index): float(times * share) for index, times in zip(*np.unique(drawn, return_counts=True), strict=True)
+    }
 
 
 def pool_patients(ratios: Sequence[np.ndarray]) -> np.ndarray:

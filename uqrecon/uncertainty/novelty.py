@@ -8,15 +8,32 @@ import torch.nn.functional as F
 from torch import Tensor
 
 Signals = dict[str, float]  # logarithms
-Norms = dict[str, tuple[float, float]]  # each signal's median and robust standard deviation
+Norms = dict[str, tuple[float, float]]  # each signal's median and deviation
 THRESHOLD = 2.0
 LEAST_DEVIATION = 0.3  # however alike the calibration slices, a signal must reach 1.8 times their median
-EPISTEMIC = "epistemic uncertainty"
+MARGIN = 1.5  # puts the threshold three robust standard deviations up, where few ordinary slices reach
+EPISTEMIC, HOT_SPOT, MISFIT_SPOT, BRIGHTEST = "epistemic uncertainty", "error spot", "misfit spot", "brightest spot"
+FITTED = (EPISTEMIC, HOT_SPOT, MISFIT_SPOT, BRIGHTEST)
+REASONS = {
+    HOT_SPOT: "the model expects a far larger error in one spot than in the rest of the slice",
+    MISFIT_SPOT: "one spot fits the measurement far worse than the rest of the slice",
+    BRIGHTEST: "one spot is far brighter than in the calibration scans, as metal would be",
+    EPISTEMIC: "the model's weight sets disagree far more than usual",
+    # These two also rise with noise, so only calibrations of format version 1 have them.
+    "predicted error": "the model expects a larger error than in the calibration scans",
+    "data residual": "the image fits the measurement worse than in the calibration scans",
+}
 
 
 def log_peak(maps: Tensor) -> list[float]:
     """The logarithm of each slice's highest 4×4 mean."""
     return list(F.avg_pool2d(maps, 4, 2).amax((1, 2, 3)).clamp(min=1e-30).log().tolist())
+
+
+def log_contrast(maps: Tensor) -> list[float]:
+    """How far each slice's peak stands above its busiest tenth. Noise and sparsity raise both alike."""
+    pooled = F.avg_pool2d(maps, 4, 2).flatten(1).clamp(min=1e-30)
+    return list((pooled.amax(1) / pooled.quantile(0.9, dim=1)).log().tolist())
 
 
 def fit_norms(patients: Sequence[Sequence[Signals]], errors: Sequence[Sequence[float]]) -> Norms:
@@ -31,10 +48,10 @@ def fit_norms(patients: Sequence[Sequence[Signals]], errors: Sequence[Sequence[f
         return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
     norms = {}
-    for name in slices[0] if len(patients) >= 5 else ():
+    for name in [name for name in FITTED if name in slices[0]] if len(patients) >= 5 else ():
         values = np.array([signals[name] for signals in slices])
         if name != EPISTEMIC or (np.ptp(values) and scipy.stats.spearmanr(values, np.concatenate(errors))[0] >= 0.5):
-            norms[name] = median(values), 1.4826 * median(np.abs(values - median(values)))
+            norms[name] = median(values), MARGIN * 1.4826 * median(np.abs(values - median(values)))
     return norms
 
 

@@ -11,7 +11,7 @@ from uqrecon.uncertainty import scores as score
 from uqrecon.uncertainty.scores import Scores
 from uqrecon.uncertainty.tally import Tally
 
-HIGHER_IS_BETTER = ("psnr", "ssim", "coverage", "correlation", "contrast")
+HIGHER_IS_BETTER = ("psnr", "ssim", "coverage", "correlation", "contrast", "narrowing")
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ def summed_scores(tally: Tally, unit: float) -> Scores:
         **({"raw_coverage": ("raw", "body")} if has_variances(tally) else {}),
         "coverage": ("covered body", "in body"),
         **{f"coverage_{key[3:]}": (f"covered {key[3:]}", key) for key in sums if key[:3] == "in " and key != "in body"},
+        "region_narrowing": ("narrowing", "in region_discs"),
         "data_residual": ("residual", "slices"),
         "noise_variance": ("noise_variance", "noise_slices"),
         **{f"contrast_{key[9:]}": (f"kept {key[9:]}", key) for key in sums if key.startswith("inserted ")},

@@ -27,12 +27,6 @@ class Tally:
         for name, amount in amounts.items():
             self.sums[name] = self.sums.get(name, 0.0) + float(amount)
 
-    def stand_for(self, share: float) -> None:
-        """Note that only this share of the case's slices was seen."""
-        self.rate *= share
-        for part in self.parts:
-            part["draw"] *= share
-
     def add_quality(self, prefix: str, image: np.ndarray, truth: np.ndarray) -> None:
         """Both are already divided by the data range, with the range's bottom at zero."""
         squares = np.square(image - truth).sum(dtype=np.float64)
