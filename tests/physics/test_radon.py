@@ -2,20 +2,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.ndimage
+import scipy.sparse.linalg
 import skimage.transform
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support import measured
 from uqrecon.modalities.lesions import disc
-from uqrecon.physics import projector
 from uqrecon.physics.geometry import Geometry
+from uqrecon.physics.linogram import LinogramProjector
 from uqrecon.physics.measurement import Measurement
 from uqrecon.physics.noise import count_photons
-from uqrecon.physics.radon import Radon
+from uqrecon.physics.radon import RELEASED, Radon, Tuning
 from uqrecon.physics.solvers import least_squares, total_variation
 
+LINOGRAM = Tuning(matrix_limit=0)
 CENTRE, RADIUS = np.array([24.5, 40.5]), 12  # (row, column) on 64 pixels: x = 9, y = −7
 
 
@@ -36,9 +39,9 @@ def geometries(draw):
     return replace(even, **changes)
 
 
-@given(geometries())
-def test_adjoint_is_exact_and_is_the_gradient(geometry):
-    physics, generator = Radon(geometry), torch.Generator().manual_seed(0)
+@given(geometries(), st.sampled_from([RELEASED, LINOGRAM]))
+def test_adjoint_is_exact_and_is_the_gradient(geometry, tuning):
+    physics, generator = Radon(geometry, tuning=tuning), torch.Generator().manual_seed(0)
     x = torch.rand(3, 1, geometry.size, geometry.size, generator=generator, requires_grad=True)
     y = torch.rand(3, len(geometry.angles), geometry.detectors, generator=generator)
     product = (physics.forward(x) * y).sum()
@@ -47,31 +50,70 @@ def test_adjoint_is_exact_and_is_the_gradient(geometry):
 
 
 @given(geometries(), st.sampled_from([1, 2, 9]))
-def test_stored_and_matrix_free_projectors_agree(geometry, batch):
-    stored, free = (
-        projector.make_projector(geometry, torch.device("cpu")),
-        projector.SamplingProjector(geometry.size, *geometry.rays(), torch.device("cpu")),
-    )
-    x = torch.rand(batch, geometry.size, geometry.size, generator=torch.Generator().manual_seed(0))
-    y = stored.project(x)
-    torch.testing.assert_close(free.project(x), y, atol=2e-3, rtol=1e-4)
-    torch.testing.assert_close(free.transpose(y), stored.transpose(y), atol=2e-2, rtol=1e-4)
+def test_linogram_agrees_with_the_stored_matrix(geometry, batch):
+    stored, free = Radon(geometry), Radon(geometry, tuning=LINOGRAM)
+    assert isinstance(free.projector, LinogramProjector)
+    noise = np.random.default_rng(0).random((batch, 1, geometry.size - 8, geometry.size - 8))
+    x = torch.tensor(scipy.ndimage.gaussian_filter(np.pad(noise, [(0, 0), (0, 0), (4, 4), (4, 4)]), (0, 0, 1.5, 1.5)))
+    y = stored.forward(x.float())
+    assert (free.forward(x.float()) - y).abs().max() < 0.012 * y.max()
 
 
-def test_too_many_rays_for_a_matrix_take_the_other_route(monkeypatch):
-    monkeypatch.setattr(projector, "MATRIX_LIMIT", 100)
-    physics, x = Radon(Geometry.equiangular(32, 9)), torch.ones(1, 1, 32, 32, requires_grad=True)
-    assert isinstance(physics.projector, projector.SamplingProjector)
-    sinogram = physics.forward(x)
-    assert sinogram[0, 0].sum().item() == pytest.approx(32 * 32)
-    torch.testing.assert_close(torch.autograd.grad(sinogram.sum(), x)[0], physics.adjoint(torch.ones_like(sinogram)))
+def test_many_views_need_no_more_memory_than_their_rays():
+    geometry = Geometry.equiangular(256, 1152)
+    assert Radon(geometry).projector.nbytes <= 20 * 1152 * geometry.detectors
 
 
-def test_disc_projects_to_its_chord_lengths():
+@st.composite
+def scanners(draw):
+    size, views = draw(st.integers(16, 28)), round(2 ** draw(st.floats(3, 13)))
+    source = draw(st.sampled_from([None, 0.9 * size, 3.0 * size]))
+    pitch, arc = draw(st.sampled_from([0.4, 1.0, 1.7])), draw(st.sampled_from([1.5, np.pi, 4.5, 2 * np.pi]))
+    cells = round(size / pitch * draw(st.sampled_from([0.6, 1.5])))
+    uneven = draw(st.sampled_from([0, 1])) * np.random.default_rng(views).uniform(0, 0.2, views)
+    offset = cells * pitch * draw(st.sampled_from([0, 0.02, 0.4]))
+    curved = source is not None and draw(st.booleans())
+    return Geometry(size, tuple(angles(views, arc) + uneven), cells, pitch, offset, source, curved=curved)
+
+
+@given(scanners())
+@example(Geometry.equiangular(16, 8192))
+@example(Geometry.equiangular(24, 8, fan=True))
+def test_no_step_that_a_stage_can_take_grows_an_error(geometry):
+    physics, size = Radon(geometry, tuning=Tuning()), geometry.size
+
+    def normal(vector):
+        image = torch.tensor(vector, dtype=torch.float32).view(1, 1, size, size)
+        return physics.adjoint(physics.precondition(physics.forward(image))).flatten().double().numpy()
+
+    operator = scipy.sparse.linalg.LinearOperator((size**2, size**2), normal, dtype=float)
+    (largest,), _ = scipy.sparse.linalg.eigsh(operator, 1, v0=np.random.default_rng(0).normal(size=size**2), tol=1e-2)
+    assert 0.85 < largest <= 1  # so ‖I − ηAᵀWA‖ ≤ 1 for every η up to 2
+    assert physics.spectrum.min() >= 0
+
+
+@pytest.mark.parametrize("views", [20, 21, 30, 45, 64])
+def test_simulated_views_are_distinct_directions(views):
+    geometry = Geometry.equiangular(64, views)
+    np.testing.assert_allclose(geometry.gaps()[0], [np.pi / views] * views)
+    assert geometry.angles[1] == pytest.approx((2 if views % 2 else 1) * np.pi / views)
+
+
+@pytest.mark.parametrize(("arc", "source"), [(np.pi, None), (2 * np.pi, None), (2.0, None), (4.0, 100.0)])
+def test_thinning_keeps_exactly_the_asked_number_of_directions(arc, source):
+    geometry = Geometry(64, angles(180, arc), 92, source=source)
+    for count in (20, 45):
+        gaps = np.sort(geometry.with_views(geometry.nearest_views(count)).gaps()[0])
+        assert len(gaps) == count
+        assert gaps[-2] < 2.1 * gaps[0]
+
+
+@pytest.mark.parametrize("tuning", [RELEASED, LINOGRAM])
+def test_disc_projects_to_its_chord_lengths(tuning):
     geometry = Geometry(64, angles(7), 80, spacing=1.2, offset=2.0)
     t, u = np.array(geometry.angles)[:, None], (np.arange(80) - 39.5) * 1.2 + 2.0
     chords = 2 * np.sqrt(np.maximum(RADIUS**2 - (u - (9 * np.cos(t) + 7 * np.sin(t))) ** 2, 0))
-    assert np.abs(Radon(geometry).forward(disc_image())[0].numpy() - chords).mean() < 0.06
+    assert np.abs(Radon(geometry, tuning=tuning).forward(disc_image())[0].numpy() - chords).mean() < 0.06
 
 
 def test_curved_fan_projects_a_disc_to_its_chord_lengths():
@@ -133,8 +175,10 @@ FAN = {"detectors": 140, "spacing": 1.5, "source": 100.0, "detector": 80.0}
         Geometry(64, angles(180), **FAN),
         Geometry(64, angles(180), **FAN, curved=True),
         Geometry(64, angles(140, 4.5), **FAN),
+        Geometry(64, angles(180), 50, offset=19.0),
+        Geometry(64, angles(240), **FAN | {"detectors": 80}, offset=-45.0),
     ],
-    ids=["even", "odd", "half turn", "uneven", "flat fan", "curved fan", "short scan"],
+    ids=["even", "odd", "half turn", "uneven", "flat fan", "curved fan", "short scan", "half beam", "half fan"],
 )
 def test_fbp_has_the_right_units_and_the_data_step_converges(geometry):
     physics, image = Radon(geometry), disc_image()
@@ -145,6 +189,19 @@ def test_fbp_has_the_right_units_and_the_data_step_converges(geometry):
     for _ in range(60):
         state = state + measurement.data_step(state)
     assert (state - image).square().mean().sqrt() < 0.03
+
+
+def test_fbp_drops_what_its_grid_cannot_hold():
+    fine = Geometry(32, angles(200, np.pi), 200, spacing=0.25)
+    ripple = torch.tensor(np.cos(2 * np.pi * 0.9 * fine.positions) * np.hanning(200)).float().expand(1, 200, -1)
+    assert Radon(fine).direct(ripple).abs().max() < 1e-3  # 0.9 cycles a pixel would alias to rings of about 1
+
+
+def test_fbp_of_truncated_views_has_no_bright_rim():
+    geometry = Geometry(64, angles(100, np.pi), 44)
+    chords = 2 * np.sqrt(29**2 - geometry.positions**2)
+    image = Radon(geometry).direct(torch.tensor(chords).float().expand(1, 100, -1))[0, 0]
+    assert (image[torch.tensor(disc((64, 64), np.array([31.5, 31.5]), 20)) == 1] - 1).abs().max() < 0.1
 
 
 def test_total_variation_beats_least_squares_which_beats_fbp():

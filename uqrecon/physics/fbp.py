@@ -42,14 +42,41 @@ def redundancy(geometry: Geometry) -> np.ndarray:
     return window(angles) / (window(angles) + window(angles + np.pi - 2 * geometry.fan_angles) + 1e-12)
 
 
+def grid_window(spectrum: np.ndarray, pitch: float) -> np.ndarray:
+    """Widens cells that are finer than the pixels to a pixel, and drops what the grid can't hold."""
+    per_cell = np.linspace(0, 0.5, len(spectrum))
+    per_pixel = per_cell / min(pitch, 1)
+    return np.asarray(spectrum * np.sinc(per_pixel) / np.sinc(per_cell) * (per_pixel <= 0.5 + 1e-6))
+
+
+def completed(sinogram: Tensor, geometry: Geometry) -> tuple[Tensor, Geometry]:
+    """Views on a detector that reaches the image's corners, where the filter's tails belong.
+
+    A view that ends inside the image's circle fades out from there: a sudden end would give a bright rim.
+    """
+    g = geometry
+    ends = np.array([-g.positions[0], g.positions[-1]])
+    rim, corner = ((g.position_of(radius) - ends) / g.spacing for radius in (g.size / 2, g.size / 2**0.5))
+    added = np.ceil(corner).clip(0, 4 * g.detectors).astype(int).tolist()
+    if g.half_beam:
+        rim[ends.argmin()] = 0
+    fades = [
+        sinogram.new_tensor(np.cos(np.pi / 2 * np.minimum(np.arange(1, cells + 1) / max(width, 1), 1)))
+        for cells, width in zip(added, rim, strict=True)
+    ]
+    parts = sinogram[..., :1] * fades[0].flip(0), sinogram, sinogram[..., -1:] * fades[1]
+    return torch.cat(parts, -1), g.widened(*added)
+
+
 def filtered_back_projection(sinogram: Tensor, geometry: Geometry) -> Tensor:
     """(batch, views, detectors) of line integrals in pixel lengths to (batch, 1, size, size)."""
-    g = geometry
-    weights = g.view_weights()[:, None] / g.pitch
+    sinogram, g = completed(sinogram * sinogram.new_tensor(geometry.overlap_weights()), geometry)
+    weights = geometry.view_weights()[:, None] / g.pitch
     if g.source is not None:
         weights = weights * redundancy(g) * np.cos(g.fan_angles)
     fan_step = g.pitch / g.source if g.source is not None and g.curved else 0.0
-    filtered = convolve(sinogram * sinogram.new_tensor(weights), sinogram.new_tensor(ramp(g.detectors, fan_step)))
+    spectrum = grid_window(ramp(g.detectors, fan_step), g.pitch)
+    filtered = convolve(sinogram * sinogram.new_tensor(weights), sinogram.new_tensor(spectrum))
 
     x = torch.arange(g.size, dtype=sinogram.dtype, device=sinogram.device) - (g.size - 1) / 2
     y = x[:, None]

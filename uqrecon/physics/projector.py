@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uqrecon.physics.geometry import Geometry
+from uqrecon.physics.geometry import Geometry, crossings
+from uqrecon.physics.linogram import LinogramProjector
 
 MATRIX_LIMIT = 60_000_000  # entries; the matrix and its transpose take 16 bytes for each
 DENSE_LIMIT = {"cpu": 2**22, "cuda": 2**28}  # pixels of turned copies at once: what the cache, or the card, holds
@@ -32,18 +33,6 @@ class Projector(Protocol):
     def project(self, images: Tensor) -> Tensor: ...
 
     def transpose(self, rays: Tensor) -> Tensor: ...
-
-
-def crossings(theta: np.ndarray, p: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Where each ray crosses line k of pixels: at `start + slope * k`, with `length` of ray between lines.
-
-    The lines are rows where `steep`, and columns elsewhere.
-    """
-    cos, sin, centre = np.cos(theta), np.sin(theta), (size - 1) / 2
-    steep = np.abs(cos) >= np.abs(sin)
-    across = np.where(steep, cos, -sin)
-    slope = np.where(steep, sin, -cos) / across
-    return centre + p / across - slope * centre, slope, 1 / np.abs(across), steep
 
 
 def joseph_matrix(theta: np.ndarray, p: np.ndarray, size: int) -> scipy.sparse.csr_array:
@@ -138,44 +127,16 @@ class MatrixProjector:
         return self.multiply(self.transposes, rays).view(-1, self.size, self.size)
 
 
-class SamplingProjector:
-    """The same sums with no stored matrix, for more rays than memory would hold."""
-
-    def __init__(self, size: int, theta: np.ndarray, p: np.ndarray, device: torch.device) -> None:
-        start, slope, length, steep = crossings(theta, p, size)
-        along = np.stack([np.where(steep, slope, 1), np.where(steep, 1, slope)], -1)
-        first = np.stack([np.where(steep, start, 0), np.where(steep, 0, start)], -1)
-        self.first, self.along, self.length = (
-            torch.as_tensor(part, dtype=torch.float32, device=device)
-            for part in ((2 * first + 1) / size - 1, 2 * along / size, length)
-        )
-        self.size, self.nbytes = size, 20 * len(p)
-        self.blocks = [slice(ray, ray + 1024) for ray in range(0, len(p), 1024)]
-
-    def sums(self, images: Tensor, block: slice) -> Tensor:
-        lines = torch.arange(self.size, dtype=torch.float32, device=images.device)
-        grid = torch.addcmul(self.first[block, :, None], self.along[block, :, None], lines).mT
-        return F.grid_sample(images[None], grid[None], align_corners=False)[0].sum(-1) * self.length[block]
-
-    def project(self, images: Tensor) -> Tensor:
-        return torch.cat([self.sums(images, block) for block in self.blocks], -1)
-
-    def transpose(self, rays: Tensor) -> Tensor:
-        images = rays.new_zeros(len(rays), self.size, self.size, requires_grad=True)
-        with torch.enable_grad():
-            for block in self.blocks:
-                self.sums(images, block).backward(rays[:, block])
-        assert images.grad is not None
-        return images.grad
-
-
-def make_projector(geometry: Geometry, device: torch.device) -> Projector:
+def make_projector(geometry: Geometry, device: torch.device, matrix_limit: float = MATRIX_LIMIT) -> Projector:
+    """A stored matrix if it has at most `matrix_limit` entries, and otherwise the linogram."""
     theta, p = geometry.rays()
-    options = [(group, fold_rays(theta, p, group)) for group in GROUPS]
-    group, folded = min(options, key=lambda option: len(option[1][0]) * (8 + len(option[0])))
-    if 1.4 * len(folded[0]) * geometry.size > MATRIX_LIMIT:
-        return SamplingProjector(geometry.size, theta, p, device)
-    return MatrixProjector(geometry.size, group, folded, device)
+    most_rays = matrix_limit / (1.4 * geometry.size)
+    if len(p) <= 16 * most_rays:  # the symmetries and opposite views repeat a ray at most 16 times
+        options = [(group, fold_rays(theta, p, group)) for group in GROUPS]
+        group, folded = min(options, key=lambda option: len(option[1][0]) * (8 + len(option[0])))
+        if len(folded[0]) <= most_rays:
+            return MatrixProjector(geometry.size, group, folded, device)
+    return LinogramProjector(geometry, device)
 
 
 class Linear(torch.autograd.Function):

@@ -1,6 +1,8 @@
 """CT: the Radon transform."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,10 +12,31 @@ from torch import Tensor
 from uqrecon.physics.fbp import convolve, filtered_back_projection, ramp
 from uqrecon.physics.geometry import Geometry
 from uqrecon.physics.measurement import Physics
-from uqrecon.physics.projector import Linear, make_projector
+from uqrecon.physics.projector import MATRIX_LIMIT, Linear, make_projector
+from uqrecon.physics.spectral_norm import lanczos_bound, power_estimate
 from uqrecon.seeds import torch_rng
 
-STEP_NORM = 1.6
+SMALL_MATRIX = 8_000_000  # entries; a larger matrix takes longer to build than the linogram takes to do its work
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The operator's choices that a network's weights rely on.
+
+    Attributes:
+        step_norm: ‖AᵀWA‖. At 1, no step of up to twice AᵀW(y − Ax), which is all that a stage can take, moves an
+            image away from any that fits the data. A larger value holds for sparse views only, and falls to 1 as
+            they overlap.
+        matrix_limit: The most entries of a stored matrix for sparse views.
+        describes_floor: Whether the network is told the noise in the quietest rays, or else the kind of beam.
+    """
+
+    step_norm: float = 1.0
+    matrix_limit: int = SMALL_MATRIX
+    describes_floor: bool = True
+
+
+RELEASED = Tuning(1.6, MATRIX_LIMIT, describes_floor=False)
 
 
 class Radon(Physics):
@@ -21,26 +44,32 @@ class Radon(Physics):
 
     start_steps = 6
 
-    def __init__(self, geometry: Geometry, device: torch.device | str = "cpu") -> None:
-        self.geometry = geometry
-        self.projector = make_projector(geometry, torch.device(device))
-        self.directions = geometry.directions
-        # Above this frequency the views no longer overlap, and the full ramp would make the step diverge.
-        cap = geometry.pitch * self.directions / (1.2 * math.pi * geometry.size)
-        spectrum = geometry.view_weights()[:, None] * np.minimum(ramp(geometry.detectors), cap)
-        self.spectrum = torch.as_tensor(spectrum, dtype=torch.float32, device=device)
-        self.spectrum *= STEP_NORM / self.step_norm()
+    def __init__(self, geometry: Geometry, device: torch.device | str = "cpu", tuning: Tuning = RELEASED) -> None:
+        self.geometry, self.device, self.tuning = geometry, torch.device(device), tuning
+        self.density = geometry.density
+        self.step_norm = float(np.interp(self.density, [1, 1.4, 2], [tuning.step_norm, min(tuning.step_norm, 1.25), 1]))
+        matrix_limit = tuning.matrix_limit if self.density <= 1 else min(tuning.matrix_limit, SMALL_MATRIX)
+        self.projector = make_projector(geometry, self.device, matrix_limit)
+        self.overlap = torch.as_tensor(geometry.overlap_weights() ** 0.5, dtype=torch.float32, device=device)
         self.lengths = self.forward(torch.ones(1, 1, geometry.size, geometry.size, device=device))
         central = np.argsort(np.abs(geometry.distances[2:-2]))[: max(1, round(geometry.size / 2 / geometry.pitch))]
         self.central = torch.as_tensor(central, device=device)
 
-    def step_norm(self) -> float:
-        """‖AᵀWA‖, by power iteration."""
-        state = torch.randn(1, 1, self.geometry.size, self.geometry.size, generator=torch_rng("power"))
-        state = state.to(self.spectrum.device)
-        for _ in range(16):
-            state = self.adjoint(self.precondition(self.forward(state / state.norm())))
-        return float(state.norm())
+    @cached_property
+    def spectrum(self) -> Tensor:
+        """(views, frequencies): W's ramp filter, scaled to `step_norm`."""
+        g = self.geometry
+        # Above this frequency the views no longer overlap, or the grid ends.
+        cap = g.pitch * min(self.density / (1.2 * math.pi), 0.5)
+        spectrum = g.view_weights()[:, None] * np.minimum(ramp(g.detectors), cap)
+        unscaled = torch.as_tensor(spectrum, dtype=torch.float32, device=self.device)
+        start = torch.randn(1, 1, g.size, g.size, generator=torch_rng("power")).to(self.device)
+        norm_of = lanczos_bound if self.step_norm == 1 else power_estimate
+        norm = norm_of(lambda state: self.adjoint(self.filter(self.forward(state), unscaled)), start)
+        return unscaled * (self.step_norm / norm)
+
+    def filter(self, data: Tensor, spectrum: Tensor) -> Tensor:
+        return self.overlap * convolve(self.overlap * data, spectrum)
 
     def forward(self, state: Tensor) -> Tensor:
         rays = Linear.apply(state[:, 0], self.projector.project, self.projector.transpose)
@@ -50,42 +79,35 @@ class Radon(Physics):
         return Linear.apply(data.flatten(1), self.projector.transpose, self.projector.project)[:, None]
 
     def precondition(self, data: Tensor) -> Tensor:
-        return convolve(data, self.spectrum)
-
-    def penalty(self, state: Tensor) -> Tensor:
-        return state.new_zeros(())
+        return self.filter(data, self.spectrum)
 
     def constrain(self, state: Tensor) -> Tensor:
         return state.clamp(min=0)
 
-    def image(self, state: Tensor, data: Tensor) -> Tensor:
-        return state
-
-    def lift(self, image: Tensor, like: Tensor) -> Tensor:
-        return image
-
     def direct(self, data: Tensor) -> Tensor:
         return filtered_back_projection(data, self.geometry)
-
-    def noise(self, data: Tensor, generator: torch.Generator) -> Tensor:
-        return torch.randn(data.shape, generator=generator).to(data)
-
-    def deviation(self, data: Tensor) -> Tensor:
-        return data.std((1, 2), keepdim=True)
 
     def noise_level(self, data: Tensor) -> Tensor:
         """From fourth differences along the detector, which anatomy barely reaches, in the middle of the body."""
         median = data.diff(n=4)[..., self.central].abs().flatten(1).median(1).values
         return median * math.sqrt(min(self.geometry.pitch, 1) / 70) / 0.6745  # finer cells average within a pixel
 
+    def noise_floor(self, data: Tensor) -> Tensor:
+        """The same over the quietest tenth of the detector, so that fine anatomy isn't taken for noise at all."""
+        cells = data.diff(n=4).abs().mean(1).quantile(0.1, 1)
+        return cells * math.sqrt(min(self.geometry.pitch, 1) / 70) / 0.8
+
     def describe(self, data: Tensor) -> Tensor:
         noise = torch.log1p(self.noise_level(data) / 0.1)
-        sparsity = math.log(max(0.176 * self.geometry.size / self.directions, 0.25))
-        fan = float(self.geometry.source is not None)
-        return torch.stack([noise, torch.full_like(noise, sparsity), torch.full_like(noise, fan)], 1)
+        sparsity = math.log(0.176 / self.density)
+        if self.tuning.describes_floor:
+            kind, sparsity = torch.log1p(self.noise_floor(data) / 0.003) / 3, max(sparsity, -3)
+        else:
+            kind, sparsity = torch.full_like(noise, self.geometry.source is not None), max(sparsity, math.log(0.25))
+        return torch.stack([noise, torch.full_like(noise, sparsity), kind], 1)
 
 
 @cached(LRUCache(maxsize=3e9, getsizeof=lambda operator: operator.projector.nbytes))
-def radon(geometry: Geometry, device: torch.device) -> Radon:
+def radon(geometry: Geometry, device: torch.device, tuning: Tuning = RELEASED) -> Radon:
     """The operator for a geometry, built once."""
-    return Radon(geometry, device)
+    return Radon(geometry, device, tuning)
