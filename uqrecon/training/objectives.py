@@ -12,6 +12,8 @@ from uqrecon.model.network import HyperDM
 from uqrecon.physics.measurement import Measurement
 
 Terms = dict[str, Tensor]
+# The loss is the RMSE's logarithm, so that easy and hard measurements weigh alike. Below this, an image is perfect.
+RMSE_FLOOR = 1e-3
 
 
 def perturbation_variance(reconstructions: Tensor) -> Tensor:
@@ -69,11 +71,11 @@ class HyperDMObjective(Objective):
                 with torch.no_grad():
                     image = network.images(condition, network.residuals(condition, noise, 1))
                 return {"loss": denoising, "error_head": self.error_term(encoding, image, truth)}
-            rmse = (error.square().mean((1, 2, 3)) + 1e-12).sqrt().mean()
+            rmse = (error.square().mean((1, 2, 3)) + 1e-12).sqrt()
             nll = (condition.scale.log() + (error.detach().square() + 1e-8) / (2 * condition.scale.square())).mean()
             return {
-                "loss": 100 * rmse + 0.05 * nll + 0.2 * denoising,
-                "rmse": rmse,
+                "loss": torch.log1p(rmse / RMSE_FLOOR).mean() + 0.05 * nll + 0.2 * denoising,
+                "rmse": rmse.mean(),
                 "denoising": denoising,
                 "error_head": self.error_term(encoding, condition.mean, truth),
             }
