@@ -16,10 +16,11 @@ import numpy as np
 import skimage.transform
 
 import uqrecon
+from uqrecon.data.attenuation import MU_WATER
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import find_dataset
 from uqrecon.data.readers import open_scan
-from uqrecon.data.sinogram import MU_WATER, Sinogram
+from uqrecon.data.sinogram import Sinogram
 from uqrecon.modalities.base import Reference
 from uqrecon.modalities.ct import HIGHEST, LOWEST, SPAN
 from uqrecon.physics.solvers import total_variation
