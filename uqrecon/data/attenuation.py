@@ -11,6 +11,7 @@ from uqrecon.physics.survey import densest, familiar_level, main_material
 MU_WATER = 0.0192  # per mm
 SOFT_TISSUE = (0.75, 1.35)  # times water: from fat to enhanced blood, with room for another tube voltage
 LEAST_SOFT_TISSUE = 0.25  # of a body's mass
+LIGHTEST_BODY = 0.6  # times water
 REMEDY = "Give lengths in mm, and line integrals as −ln(I/I₀) with the natural logarithm and no other scale"
 
 
@@ -44,7 +45,8 @@ def units_of(sketches: np.ndarray, mu_water: float, spacing_known: bool, truncat
     # What lies beyond a detector's reach is spread thinly over the sketch, so less of it looks like tissue.
     least = LEAST_SOFT_TISSUE / 2 if truncated else LEAST_SOFT_TISSUE
     soft = sketches[(sketches > SOFT_TISSUE[0] * MU_WATER) & (sketches < SOFT_TISSUE[1] * MU_WATER)]
-    if spacing_known and soft.sum() >= least * sketches.sum():
+    too_light = 0 < main < LIGHTEST_BODY * MU_WATER  # at a smaller scale, bone would pass for soft tissue
+    if spacing_known and soft.sum() >= least * sketches.sum() and not too_light:
         return Units(True, MU_WATER, peak)
     note = "the image is attenuation per mm, not HU"
     if spacing_known:

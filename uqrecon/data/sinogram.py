@@ -95,8 +95,7 @@ class Sinogram(Scan):
         self.grid = placed_grid((size, size, slices), (self.pixel, self.pixel), slice_spacing, affine)
         self.truncated = extent.truncated
         self.radius = 0.0 if extent.fits(size * self.pixel) else extent.radius / self.pixel
-        gaps = self.geometry.gaps()[0]
-        self.complete = bool(len(gaps) >= size / 2 and gaps.sum() - gaps.max() > 3) and not self.truncated
+        self.complete = self.fills(size)
         if self.truncated:
             self.notes += (
                 "the views are truncated: the object is wider than the detector, or the flat field is missing. "
@@ -107,6 +106,11 @@ class Sinogram(Scan):
             self.notes += ("its spacing is unknown, so a detector cell was taken to be 1 mm wide",)
         self.units = units_of(sketch(surveyed, beam, extent.radius), water, known, self.truncated)
         self.notes += self.units.notes
+
+    def fills(self, size: int) -> bool:
+        """Whether the views are enough for the FBP to be the truth, in an image of `size`."""
+        gaps = self.geometry.gaps()[0]
+        return bool(len(gaps) >= size / 2 and gaps.sum() - gaps.max() > 3) and not self.truncated
 
     def centred(self, surveyed: np.ndarray, beam: Geometry) -> Geometry:
         estimate = find_centre(surveyed, beam, whole=not extent_of(surveyed, beam).truncated)
@@ -139,7 +143,8 @@ class Sinogram(Scan):
         return {"sinogram": self.sinogram}
 
     def read(self, stacks: Stacks, index: int) -> dict[str, np.ndarray]:
-        return {"sinogram": checked_rays(stacks["sinogram"][index], index) - np.float32(self.air)}
+        rays = checked_rays(stacks["sinogram"][index], index)
+        return {"sinogram": rays - np.float32(self.air) if self.air else rays}
 
     def fbp(self, rays: Tensor, size: int) -> Tensor:
         """(batch, 1, size, size) in the scan's units, from all the views of slices that `read` gave."""
@@ -151,7 +156,8 @@ def checked_rays(rays: np.ndarray, index: int) -> np.ndarray:
     if rays.dtype.kind not in "uif":
         raise InputError(f"its 'sinogram' holds {rays.dtype}, not real numbers")
     sinogram = np.ascontiguousarray(rays, dtype=np.float32)
-    if len(dead := np.argwhere(~np.isfinite(sinogram))):
+    if not np.isfinite(sinogram).all():
+        dead = np.argwhere(~np.isfinite(sinogram))
         raise InputError(
             f"slice {index} has {len(dead)} dead rays (infinite or NaN), the first at view {dead[0, 0]}, "
             f"detector {dead[0, 1]}. Interpolate over them, or raise zero counts to 1 before the logarithm"

@@ -33,10 +33,12 @@ def measure_sinogram(scan: Sinogram, rays: Tensor, size: int, views: int | None,
     """With all of its views, or thinned to `views`; a fully sampled scan then has the FBP of all as its truth."""
     geometry, units, truth = whole_object(scan, size), scan.units, None
     water = units.water * scan.pixel * scan.geometry.size / size
-    if views is not None and (scan.complete or views < geometry.directions):
+    # A smaller image needs fewer views.
+    complete = scan.complete or (scan.fills(size) and (views or 0) < geometry.directions)
+    if views is not None and (complete or views < geometry.directions):
         if views > geometry.directions or views >= len(geometry.angles):
             raise InputError(f"has {geometry.directions} distinct views, so it can't be thinned to {views}")
-        if scan.complete:
+        if complete:
             truth = AIR + WATER / water * filtered_back_projection(rays, geometry)
         kept = geometry.nearest_views(views)
         geometry, rays = geometry.with_views(kept), rays[:, kept]

@@ -81,8 +81,9 @@ def filtered_back_projection(sinogram: Tensor, geometry: Geometry) -> Tensor:
     x = torch.arange(g.size, dtype=sinogram.dtype, device=sinogram.device) - (g.size - 1) / 2
     y = x[:, None]
     image = sinogram.new_zeros(len(sinogram), g.size, g.size)
-    grid = sinogram.new_zeros(8, g.size, g.size, 2)
-    for angles, views in zip(sinogram.new_tensor(g.angles).split(8), filtered.split(8, 1), strict=True):
+    block = int(np.clip(2**19 // g.size**2, 2, 8))  # views at once: what the cache holds
+    grid = sinogram.new_zeros(block, g.size, g.size, 2)
+    for angles, views in zip(sinogram.new_tensor(g.angles).split(block), filtered.split(block, 1), strict=True):
         cos, sin = angles.cos()[:, None, None], angles.sin()[:, None, None]
         position, gain = x * cos - y * sin, None
         if g.source is not None:

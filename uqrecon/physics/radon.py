@@ -93,9 +93,9 @@ class Radon(Physics):
         return median * math.sqrt(min(self.geometry.pitch, 1) / 70) / 0.6745  # finer cells average within a pixel
 
     def noise_floor(self, data: Tensor) -> Tensor:
-        """The same over the quietest tenth of the detector, so that fine anatomy isn't taken for noise at all."""
-        cells = data.diff(n=4).abs().mean(1).quantile(0.1, 1)
-        return cells * math.sqrt(min(self.geometry.pitch, 1) / 70) / 0.8
+        """The same in the quietest cells, which see only air: there no fine anatomy can pass for noise."""
+        cells = data.diff(n=4).abs().median(1).values.quantile(0.03, 1)
+        return cells * math.sqrt(min(self.geometry.pitch, 1) / 70) / 0.6745
 
     def describe(self, data: Tensor) -> Tensor:
         noise = torch.log1p(self.noise_level(data) / 0.1)

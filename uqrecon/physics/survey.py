@@ -109,7 +109,7 @@ def extent_of(slices: np.ndarray, geometry: Geometry) -> Extent:
     met = scipy.ndimage.minimum_filter1d(views, 3).max(0) > max(faint, 0)
     theta, p = (part[met.ravel()] for part in replace(geometry, angles=geometry.angles[:: stride_of(slices)]).rays())
     radius = float(np.quantile(np.abs(p), 0.9999)) + 2 * geometry.pitch if len(p) else geometry.field
-    edge = max(float(np.quantile(end[..., 0], 0.97, axis=1).max()) for end in outer_ends(views, geometry))
+    edge = max(float(np.quantile(end[..., :3].min(-1), 0.97, axis=1).max()) for end in outer_ends(views, geometry))
     truncated = edge > max(faint + FAINT * peak, 0)
     if truncated:  # as if it were a uniform disc
         radius = 1.1 * geometry.reach[1] / math.sqrt(1 - min(edge / peak, 0.93) ** 2)

@@ -12,8 +12,7 @@ from uqrecon.model.network import HyperDM
 from uqrecon.physics.measurement import Measurement
 
 Terms = dict[str, Tensor]
-# The loss is the RMSE's logarithm, so that easy and hard measurements weigh alike. Below this, an image is perfect.
-RMSE_FLOOR = 1e-3
+RMSE_FLOOR = 1e-3  # below this an image is as good as perfect, and its logarithm shouldn't dominate
 
 
 def perturbation_variance(reconstructions: Tensor) -> Tensor:
@@ -48,11 +47,18 @@ class Objective(nn.Module):
 
 
 class HyperDMObjective(Objective):
-    """The denoising loss with a fresh z, and the losses that fit the split denoiser's μ and s."""
+    """The denoising loss with a fresh z, and the losses that fit the split denoiser's μ and s.
+
+    If `logarithmic`, μ is fitted by the RMSE's logarithm, so that easy and hard measurements weigh alike.
+    """
 
     name = "hyperdm"
     learns_spread = False  # left free, it shrinks until EU means nothing
     gain = 1.0
+
+    def __init__(self, network: HyperDM, logarithmic: bool = False) -> None:
+        super().__init__(network)
+        self.logarithmic = logarithmic
 
     def forward(self, measurement: Measurement, truth: Tensor, generator: torch.Generator) -> Terms:
         network, denoiser = self.network, self.network.denoiser
@@ -73,8 +79,9 @@ class HyperDMObjective(Objective):
                 return {"loss": denoising, "error_head": self.error_term(encoding, image, truth)}
             rmse = (error.square().mean((1, 2, 3)) + 1e-12).sqrt()
             nll = (condition.scale.log() + (error.detach().square() + 1e-8) / (2 * condition.scale.square())).mean()
+            fit = torch.log1p(rmse / RMSE_FLOOR).mean() if self.logarithmic else 100 * rmse.mean()
             return {
-                "loss": torch.log1p(rmse / RMSE_FLOOR).mean() + 0.05 * nll + 0.2 * denoising,
+                "loss": fit + 0.05 * nll + 0.2 * denoising,
                 "rmse": rmse.mean(),
                 "denoising": denoising,
                 "error_head": self.error_term(encoding, condition.mean, truth),
@@ -86,13 +93,24 @@ class HyperDMObjective(Objective):
 class AUDiffObjective(Objective):
     """mean|x̂ − x| + λ·Var_i[x̂_i], where x̂_i is from y + ε_i, under one θ and one x_T.
 
-    `sigma` is ε's standard deviation as a fraction of the measurement's.
+    `sigma` is ε's standard deviation as a fraction of the measurement's. One term is linear in the image and the
+    other quadratic, so the image's scale sets their balance: the objective is taken of images that run from 0 to
+    `image_range`, and divided by it. At 1, the variance is too small to matter.
     """
 
     name = "audiff"
 
-    def __init__(self, network: HyperDM, weight: float, sigma: float, perturbations: int, sampler_steps: int) -> None:
+    def __init__(
+        self,
+        network: HyperDM,
+        weight: float,
+        sigma: float,
+        perturbations: int,
+        sampler_steps: int,
+        image_range: float = 1.0,
+    ) -> None:
         super().__init__(network)
+        self.image_range = image_range
         self.weight, self.sigma, self.perturbations, self.sampler_steps = weight, sigma, perturbations, sampler_steps
 
     def forward(self, measurement: Measurement, truth: Tensor, generator: torch.Generator) -> Terms:
@@ -109,7 +127,7 @@ class AUDiffObjective(Objective):
             weights, perturbed, torch.cat([noise] * self.perturbations), self.sampler_steps
         )
         variance = perturbation_variance(images.unflatten(0, (self.perturbations, -1)))
-        return terms | {"loss": terms["l1"] + self.weight * variance, "variance": variance}
+        return terms | {"loss": terms["l1"] + self.weight * self.image_range * variance, "variance": variance}
 
 
 class EUDiffObjective(Objective):
