@@ -87,7 +87,7 @@ def score_scan(model: uqrecon.Model, folder: Path, name: str, views: int, size: 
     """Prints the scan's row, and returns the model's lead over total variation in dB."""
     file, options = SCANS[name]
     scan = uqrecon.read(folder / file, **options)
-    settings = {"image_size": min(size, scan.grid.shape[0]), "slice_stride": max(1, scan.slices // 4)}
+    settings: dict[str, Any] = {"image_size": min(size, scan.grid.shape[0]), "slice_stride": max(1, scan.slices // 4)}
     run = partial(model.reconstruct, scan, views=views, **settings)
     ours, theirs = run(), tuned(run, tv)[1]
     metrics, lead = ours.summary["metrics"], psnr_of(ours) - psnr_of(theirs)
@@ -109,7 +109,10 @@ def against_peers(checkpoint: Path | None = None, image: np.ndarray | None = Non
     run, rows = partial(uqrecon.load(checkpoint, modality="ct").reconstruct, image, views=45), {}
     run()
     with TemporaryDirectory() as scratch:
-        peers = {"total variation": tv, "svmbir": partial(svmbir, cache_dir=scratch)}
+        peers: dict[str, Callable[..., Estimate]] = {
+            "total variation": tv,
+            "svmbir": partial(svmbir, cache_dir=scratch),
+        }
         for name, method in ({"uqrecon": None} | {name: tuned(run, peer)[0] for name, peer in peers.items()}).items():
             began = time.perf_counter()
             result = run(method=method)

@@ -47,7 +47,7 @@ class CTOptions(Options):
     """The operator's `Tuning`."""
 
     step_norm: float = Field(RELEASED.step_norm, ge=1, lt=2)
-    matrix_limit: int = Field(RELEASED.matrix_limit, ge=0, le=RELEASED.matrix_limit)
+    matrix_limit: int | None = Field(RELEASED.matrix_limit, ge=0, le=RELEASED.matrix_limit)
     describes_floor: bool = RELEASED.describes_floor
 
 

@@ -14,6 +14,7 @@ from uqrecon.physics.geometry import Geometry, crossings
 from uqrecon.physics.linogram import LinogramProjector
 
 MATRIX_LIMIT = 60_000_000  # entries; the matrix and its transpose take 16 bytes for each
+QUICK_ENTRIES, QUICK_MATRIX = 50, 8_000_000  # for each pixel, and in all: past these, applying or building is slower
 DENSE_LIMIT = {"cpu": 2**22, "cuda": 2**28}  # pixels of turned copies at once: what the cache, or the card, holds
 # Subgroups of the square's symmetries, as (quarter turns, mirrored).
 GROUPS = (
@@ -127,8 +128,10 @@ class MatrixProjector:
         return self.multiply(self.transposes, rays).view(-1, self.size, self.size)
 
 
-def make_projector(geometry: Geometry, device: torch.device, matrix_limit: float = MATRIX_LIMIT) -> Projector:
-    """A stored matrix if it has at most `matrix_limit` entries, and otherwise the linogram."""
+def make_projector(geometry: Geometry, device: torch.device, matrix_limit: int | None = None) -> Projector:
+    """A stored matrix if it has at most `matrix_limit` entries, and otherwise the linogram. None: the faster one."""
+    if matrix_limit is None:
+        matrix_limit = min(QUICK_ENTRIES * geometry.size**2, QUICK_MATRIX)
     theta, p = geometry.rays()
     most_rays = matrix_limit / (1.4 * geometry.size)
     if len(p) <= 16 * most_rays:  # the symmetries and opposite views repeat a ray at most 16 times

@@ -16,8 +16,6 @@ from uqrecon.physics.projector import MATRIX_LIMIT, Linear, make_projector
 from uqrecon.physics.spectral_norm import lanczos_bound, power_estimate
 from uqrecon.seeds import torch_rng
 
-SMALL_MATRIX = 8_000_000  # entries; a larger matrix takes longer to build than the linogram takes to do its work
-
 
 @dataclass(frozen=True)
 class Tuning:
@@ -27,12 +25,12 @@ class Tuning:
         step_norm: ‖AᵀWA‖. At 1, no step of up to twice AᵀW(y − Ax), which is all that a stage can take, moves an
             image away from any that fits the data. A larger value holds for sparse views only, and falls to 1 as
             they overlap.
-        matrix_limit: The most entries of a stored matrix for sparse views.
+        matrix_limit: Up to this many entries, sparse views use a stored matrix. None takes the faster projector.
         describes_floor: Whether the network is told the noise in the quietest rays, or else the kind of beam.
     """
 
     step_norm: float = 1.0
-    matrix_limit: int = SMALL_MATRIX
+    matrix_limit: int | None = None
     describes_floor: bool = True
 
 
@@ -48,8 +46,7 @@ class Radon(Physics):
         self.geometry, self.device, self.tuning = geometry, torch.device(device), tuning
         self.density = geometry.density
         self.step_norm = float(np.interp(self.density, [1, 1.4, 2], [tuning.step_norm, min(tuning.step_norm, 1.25), 1]))
-        matrix_limit = tuning.matrix_limit if self.density <= 1 else min(tuning.matrix_limit, SMALL_MATRIX)
-        self.projector = make_projector(geometry, self.device, matrix_limit)
+        self.projector = make_projector(geometry, self.device, tuning.matrix_limit if self.density <= 1 else None)
         self.overlap = torch.as_tensor(geometry.overlap_weights() ** 0.5, dtype=torch.float32, device=device)
         self.lengths = self.forward(torch.ones(1, 1, geometry.size, geometry.size, device=device))
         central = np.argsort(np.abs(geometry.distances[2:-2]))[: max(1, round(geometry.size / 2 / geometry.pitch))]
