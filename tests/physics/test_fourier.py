@@ -5,23 +5,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from tests.support import brain, centred_fft
+from tests.support import centred_fft
+from uqrecon.model.architecture import Architecture
+from uqrecon.model.split import SplitDenoiser
 from uqrecon.physics import fourier
 from uqrecon.physics.acquisition import Acquisition
-from uqrecon.physics.coils import coil_maps
-from uqrecon.physics.masks import line_mask
+from uqrecon.physics.masks import line_mask, point_mask
 from uqrecon.physics.measurement import Measurement
-from uqrecon.physics.solvers import least_squares
+from uqrecon.physics.solvers import chebyshev, least_squares
 
 sides = st.integers(16, 37)
 
 
-def operator(coils, shape, acceleration=4, batch=1):
+def operator(coils, shape, share=0.3, batch=1, whole_lines=True, sets=1, **solving):
+    """Random masks, and maps that are orthonormal at each pixel but not at all smooth."""
     generator = torch.Generator().manual_seed(0)
-    masks = [line_mask(shape[1], Acquisition(acceleration=acceleration), seed) for seed in range(batch)]
-    return fourier.Fourier(
-        torch.tensor(np.stack(masks)), torch.stack([coil_maps(coils, shape, generator) for _ in masks])
-    )
+    mask = torch.rand(batch, 1 if whole_lines else shape[0], shape[1], generator=generator) < share
+    vectors = torch.randn(batch, *shape, coils, min(sets, coils), dtype=torch.complex64, generator=generator)
+    maps = torch.linalg.qr(vectors).Q.permute(0, 4, 3, 1, 2)
+    return fourier.Fourier(fourier.Sampler(mask), maps, fourier.Solving(**solving), channels=2 * sets)
 
 
 @given(sides, sides)
@@ -31,10 +33,10 @@ def test_centred_fft_equals_numpys_and_inverts(height, width):
     torch.testing.assert_close(fourier.centred_ifft(fourier.centred_fft(image)), image)
 
 
-@given(sides, sides, st.integers(1, 5))
-def test_adjoint_is_exact_also_on_stacked_copies(height, width, coils):
-    physics, generator = operator(coils, (height, width), batch=2), torch.Generator().manual_seed(1)
-    x = torch.randn(4, 2, height, width, generator=generator)
+@given(sides, sides, st.integers(1, 5), st.booleans(), st.integers(1, 2))
+def test_adjoint_is_exact_also_on_stacked_copies(height, width, coils, whole_lines, sets):
+    physics, generator = operator(coils, (height, width), 0.3, 2, whole_lines, sets), torch.Generator().manual_seed(1)
+    x = torch.randn(4, 2 * sets, height, width, generator=generator)
     y = torch.randn(4, coils, height, width, dtype=torch.complex64, generator=generator)
     assert (physics.forward(x) * y.conj()).sum().real.item() == pytest.approx(
         (x * physics.adjoint(y)).sum().item(), abs=1e-3
@@ -42,27 +44,68 @@ def test_adjoint_is_exact_also_on_stacked_copies(height, width, coils):
     torch.testing.assert_close(physics.forward(x)[2:], physics.forward(x[2:]))
 
 
+@given(sides, sides, st.booleans())
+def test_sampling_and_back_equals_numpys_zero_filling(height, width, whole_lines):
+    rng = np.random.default_rng(0)
+    coils, mask = (
+        rng.normal(size=(1, 2, height, width)) + 0j,
+        rng.random((1, 1 if whole_lines else height, width)) < 0.4,
+    )
+    sampler = fourier.Sampler(torch.tensor(mask))
+    filled = sampler.invert(sampler.sample(torch.tensor(coils, dtype=torch.complex64)))
+    np.testing.assert_allclose(centred_fft(filled.numpy()), centred_fft(coils) * mask, atol=1e-5)
+
+
+def test_the_gradient_of_the_misfit_is_the_adjoint_of_the_residual():
+    physics = operator(3, (16, 20), sets=2)
+    state = torch.randn(1, 4, 16, 20, requires_grad=True)
+    (physics.forward(state).abs().square().sum() / 2).backward()
+    torch.testing.assert_close(state.grad, physics.adjoint(physics.forward(state)), atol=1e-5, rtol=0)
+
+
 @pytest.mark.parametrize("brightness", [1, 0])
 def test_least_squares_stops_at_the_closed_form_once_it_has_converged(brightness):
-    physics, state = operator(1, (32, 32), acceleration=1), brightness * torch.rand(1, 2, 32, 32)
-    physics.start_steps = 50
+    physics, state = operator(1, (32, 32), 1, start_steps=50, penalty=(0, 0.2)), brightness * torch.rand(1, 2, 32, 32)
     solution = least_squares(Measurement(physics.forward(state), physics, torch.ones(1)))
     torch.testing.assert_close(solution, state / torch.tensor([1, 1.2]).view(2, 1, 1), atol=1e-4, rtol=0)
 
 
-def test_estimated_maps_match_the_true_ones_inside_the_head():
-    image, physics = torch.tensor(brain(96, 1).T[None]), operator(8, (96, 96), acceleration=2)
-    filled = torch.fft.ifft(physics.sample(image * physics.maps), norm="ortho")
-    agreement = (fourier.estimate_sensitivities(filled, physics.lines) * physics.maps.conj()).sum(1, keepdim=True).abs()
-    assert agreement[image > 100].mean() > 0.98
+@pytest.mark.parametrize("order", range(2, 17))
+def test_the_polynomial_step_never_overshoots_and_is_strong_where_the_gradient_is_weak(order):
+    eigenvalues = torch.linspace(0, 1, 2001, dtype=torch.float64)
+    inverse = chebyshev(lambda x: eigenvalues * x, torch.ones_like(eigenvalues), order)
+    assert inverse.min() > 0
+    assert (inverse * eigenvalues).max() <= 1
+    assert inverse[0] == pytest.approx(2 / 3 * order * (order + 1) / 1.25)
 
 
-def test_perturbations_fall_on_sampled_lines_only():
-    physics = operator(2, (32, 32))
+@given(st.integers(1, 6), st.floats(0.1, 1), st.booleans())
+def test_stages_stay_bounded_whatever_their_weights(coils, share, whole_lines):
+    physics, generator = operator(coils, (16, 24), share, 1, whole_lines, 2), torch.Generator().manual_seed(1)
+    truth = physics.constrain(torch.rand(1, 4, 16, 24, generator=generator))
+    measurement = Measurement(physics.forward(truth), physics, torch.ones(1))
+    denoiser = SplitDenoiser(Architecture(channels=4, stages=8, varied_stages=1, widths=(4,), correction_limit=0.01))
+    with torch.no_grad():
+        for parameter in denoiser.parameters():
+            parameter.normal_(0, 2, generator=generator)
+        error = (denoiser.encode(measurement).state - truth).norm()
+    assert error <= (least_squares(measurement) - truth).norm() + 7 * 0.01 * truth.numel() ** 0.5
+
+
+@pytest.mark.parametrize("whole_lines", [True, False])
+def test_perturbations_fall_on_measured_samples_only(whole_lines):
+    physics = operator(2, (32, 32), whole_lines=whole_lines)
     measurement = Measurement(physics.forward(torch.rand(1, 2, 32, 32)), physics, torch.ones(1))
     noisy = measurement.with_noise(0.1, 3, torch.Generator().manual_seed(0))
     assert torch.equal(noisy.data != 0, (measurement.data != 0).expand(3, -1, -1, -1))
     assert (noisy.data - measurement.data).norm() / noisy.data.norm() == pytest.approx(0.1, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_point_masks_have_a_full_centre_and_about_their_acceleration(seed):
+    mask = point_mask((96, 128), 6, 12, np.random.default_rng(seed))
+    assert mask[42:54, 58:70].all()
+    assert 1 / mask.mean() == pytest.approx(6, rel=0.15)
 
 
 @pytest.mark.parametrize("kind", ["random", "equispaced", "equispaced_fraction"])

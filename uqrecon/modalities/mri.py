@@ -1,6 +1,7 @@
-"""MRI: magnitudes in any unit, k-space lines and brains."""
+"""MRI: magnitudes in any unit, k-space and brains."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,62 +15,78 @@ from uqrecon.data.scan import Batch, Scan, Volume
 from uqrecon.errors import InputError
 from uqrecon.modalities.base import Modality, Phantom, Reference, Sample
 from uqrecon.modalities.ct import has_air
+from uqrecon.modalities.mri_physics import MRIOptions, Received, coil_images, divisor, measure, received_by
+from uqrecon.modalities.mri_simulator import simulate, stated_masks
 from uqrecon.modalities.phantoms import brain_phantom
 from uqrecon.physics.acquisition import Acquisition
-from uqrecon.physics.coils import coil_maps, smooth_phase
-from uqrecon.physics.fourier import (
-    Fourier,
-    centre_reach,
-    centred_fft,
-    centred_ifft,
-    estimate_sensitivities,
-    root_sum_of_squares,
-    unit_maps,
-)
-from uqrecon.physics.masks import line_mask
-from uqrecon.physics.measurement import Measurement, centre_crop
-from uqrecon.seeds import torch_rng
-
-BRIGHT = 0.5  # where the zero-filled image's 99th percentile lands on the network's scale
+from uqrecon.physics.fourier import centred_fft, root_sum_of_squares
+from uqrecon.physics.measurement import centre_crop
+from uqrecon.physics.sensitivities import centre_reach
+from uqrecon.seeds import Key, numpy_rng
 
 
-def coil_images(batch: Batch) -> Tensor:
-    """A k-space batch's coil images. Every readout is whole, so its oversampling can be cut off at once."""
-    kspace = batch["kspace"]
-    return centred_ifft(centre_crop(centred_ifft(kspace, (-2,)), (batch["scan"].size[0], kspace.shape[-1])), (-1,))
+@dataclass(frozen=True)
+class MRISample(Sample):
+    """It also keeps the coils as they were, before any compression."""
+
+    received: Received
 
 
-def receive(image: Tensor, acquisition: Acquisition, generator: torch.Generator) -> Tensor:
-    """(coils, rows, columns): a magnitude image given a phase, seen by coils, with noise."""
-    shape = image.shape[-2], image.shape[-1]
-    field = smooth_phase(shape, generator) * (
-        coil_maps(acquisition.coils, shape, generator) if acquisition.coils > 1 else 1
-    )
-    noise = torch.randn(acquisition.coils, *shape, dtype=torch.complex64, generator=generator).to(image.device)
-    deviation = (image.double().square().mean() / acquisition.coils).sqrt().float()
-    return image * field.to(image.device) + acquisition.noise * deviation * noise
+def training_rows(received: Received, keys: Sequence[Key], pixels: int) -> slice:
+    """Some readout rows, if the mask makes each a problem of its own. The ends are mostly air, and drawn less."""
+    height, width = received.coils.shape[-2:]
+    count = max(32, pixels // width // 8 * 8)
+    if received.mask.shape[1] > 1 or count >= height:
+        return slice(None)
+    middle = numpy_rng(*keys[0], "rows").integers(height // 8, height - height // 8)
+    first = int(np.clip(middle - count // 2, 0, height - count))
+    return slice(first, first + count)
 
 
 class MRI(Modality):
     name, direct_name = "mri", "zero-filled"
     unit, score_unit, score_span = "input units", "% of the maximum", 100.0
-    architecture = {"channels": 2}
-    settings = ("acceleration", "center_fraction", "mask", "coils", "noise")
+    options: MRIOptions
+    fresh_options = MRIOptions(
+        coil_maps="espirit",
+        virtual_coils=12,
+        padding="unknown",
+        start_steps=8,
+        penalty=(0.01, 0.01),
+        step_order=3,
+        counts_coils=True,
+        training_pixels=64 * 256,
+    )
+    settings = ("acceleration", "center_fraction", "mask", "coils", "noise", "simulator")
     acquisitions = tuple(Acquisition(acceleration=r, coils=c, noise=0.01) for c in (1, 8) for r in (4, 8))
 
     def __init__(
         self, intensity_range: tuple[float, float] | None = None, options: dict[str, Any] | None = None
     ) -> None:
         super().__init__(intensity_range, options)
+        self.architecture = {"channels": self.options.channels, "correction_limit": 0.5, "finishing": True}
         if intensity_range is not None:
             raise InputError("intensity_range is for CT; MRI is scaled from its measurement")
 
+    def training_mix(self, acquisitions: list[Acquisition], asked: Collection[str]) -> list[Acquisition]:
+        """Mostly the broad simulator, since a model that knows only clean scans fails on real ones."""
+        if "simulator" in asked:
+            return acquisitions
+        simulators = ["clean", "realistic"] + ["broad"] * (2 if asked else 8)
+        return [one.model_copy(update={"simulator": name}) for one in acquisitions for name in simulators]
+
     def check(self, volume: Volume, asked: Collection[str]) -> list[str]:
         if volume.scan.is_measurement:
+            usable = ("acceleration", "center_fraction", "mask") if volume.scan.complete else ()
+            if unused := [name for name in self.settings if name in asked and name not in usable]:
+                state = "a measurement" if volume.scan.complete else "already undersampled"
+                raise InputError(f"this k-space is {state}, so {' and '.join(unused)} can't be set for it")
             return []
         image = volume.stacks["image"]
         low = float(image.min())
-        if has_air(image):
+        # A phase image is negative too, but CT has nothing under air except one padding value.
+        under_air = np.mean(image < -1100) - np.mean(image == low)
+        if volume.scan.modality != "mri" and has_air(image) and under_air < 0.02:
             raise InputError("has air near −1000, so it is CT, but the model or the modality setting is MRI")
         if low < -0.1 * float(image.max()):
             raise InputError(f"has values down to {low:g}; give the magnitude image, not a normalised or phase one")
@@ -77,61 +94,50 @@ class MRI(Modality):
 
     def truth(self, batch: Batch, grid: Grid) -> Tensor:
         if "kspace" in batch:
-            return centre_crop(root_sum_of_squares(coil_images(batch)), batch["scan"].size)
+            return centre_crop(root_sum_of_squares(coil_images(batch["kspace"], batch["scan"])), batch["scan"].size)
         return resize(batch["image"].clamp(min=0), grid)
 
     def measure(self, batch: Batch, grid: Grid, acquisition: Acquisition, thin: bool) -> Sample:
-        scan, keys, truth = batch["scan"], batch["keys"], None
+        scan, keys, training, truth = batch["scan"], batch["keys"], batch.get("training", False), None
         if isinstance(scan, KSpace):
             if grid.shape != scan.grid.shape:
                 raise InputError("k-space fixes the image's size, so image_size can't be used with it")
-            source, coils, acquired = "undersampled" if scan.complete else "measured", coil_images(batch), scan.acquired
-            truth = root_sum_of_squares(coils) if scan.complete else None
+            source, received = "measured", received_by(batch)
+            if scan.complete:
+                source, truth = "undersampled", root_sum_of_squares(received.coils)
+                lines = stated_masks(truth.shape[-1], acquisition, keys).to(truth.device)
+                received = replace(received, mask=received.mask & lines)
         else:
             source, truth = "simulated", self.truth(batch, grid)
-            received = zip(truth, keys, strict=True)
-            coils = torch.stack(
-                [receive(image, acquisition, torch_rng(*key, "measurement")) for image, key in received]
-            )
-            acquired = np.ones(coils.shape[-1], dtype=bool)
-        masks = [
-            scan.mask if truth is None else line_mask(len(acquired), acquisition, tuple(map(ord, name)))
-            for name, _ in keys
-        ]
-        lines = torch.as_tensor(np.stack(masks) & acquired, device=coils.device)
-        data = torch.fft.fft(coils, norm="ortho") * torch.fft.ifftshift(lines, -1)[:, None, None]
-
-        filled = torch.fft.ifft(data, norm="ortho")
-        direct = root_sum_of_squares(filled)[..., ::2, ::2].flatten(1)
-        scale = torch.maximum(direct.quantile(0.99, dim=1), 0.05 * direct.amax(1)) / BRIGHT * data.flatten(1).any(1)
-        divisor = torch.where(scale > 0, scale, 1).view(-1, 1, 1, 1)
-        if "sensitivities" in batch:
-            maps = centre_crop(batch["sensitivities"], coils.shape[-2:])
-            maps = unit_maps(maps / maps.abs().amax().clamp(min=1e-30))
-            # Given maps lack the image's own smooth phase, which the estimated ones carry and the network expects.
-            maps = maps * estimate_sensitivities((filled / divisor * maps.conj()).sum(1, keepdim=True), lines)
-        else:
-            maps = estimate_sensitivities(filled / divisor, lines)
-        # Padded lines are zero in the target too, so they count as measured.
-        physics = Fourier(lines | torch.as_tensor(~acquired, device=lines.device), maps)
-        measurement = Measurement(data / divisor, physics, scale, 0.0, (grid.stack_shape[1], grid.stack_shape[2]))
-        return Sample(measurement, None if truth is None else truth / divisor, source)
+            received = simulate(truth, keys, acquisition, training)
+            if acquisition.simulator != "clean":  # as for a real scan, the truth is the fully sampled image
+                truth = root_sum_of_squares(received.coils)
+        pixels = self.options.training_pixels
+        rows = training_rows(received, keys, pixels) if training and pixels else slice(None)
+        measurement = measure(received, self.options, rows)
+        if not training:
+            measurement = replace(measurement, shape=(grid.stack_shape[1], grid.stack_shape[2]))
+        truth = None if truth is None else truth[:, :, rows] / divisor(measurement.scale)
+        return MRISample(measurement, truth, source, received)
 
     def observe(self, sample: Sample) -> tuple[str, dict[str, float]]:
-        physics, data = sample.measurement.physics, sample.measurement.data
-        assert isinstance(physics, Fourier)
-        known, lines = physics.lines[0], torch.fft.fftshift(data[0].flatten(0, 1).any(0))
-        padded = int((known & ~lines).sum()) if lines.any() else 0
-        return "one coil" if data.shape[1] == 1 else "several coils", {
-            "acceleration": (len(known) - padded) / (int(known.sum()) - padded),
-            "centre": 2 * int(centre_reach(physics.lines)[0]) / len(known),
-            "noise": float(physics.noise_level(data).median()),
+        assert isinstance(sample, MRISample)
+        measurement, mask, band = sample.measurement, sample.received.mask[:1], sample.received.band[:1]
+        return "one coil" if measurement.data.shape[1] == 1 else "several coils", {
+            "acceleration": int(band.sum()) / int(mask.sum()),
+            "centre": 2 * int(centre_reach(mask | ~band)) / mask.shape[-1],
+            "noise": float(measurement.physics.noise_level(measurement.data).median()),
         }
 
     def declare(self, acquisition: Acquisition, source: str) -> str:
         mask = f"{acquisition.acceleration:g}× {acquisition.mask}, centre {acquisition.centre:g}"
+        if source != "simulated":
+            return mask
+        if acquisition.simulator == "broad":
+            return "masks, coils and noise drawn from the simulator's whole range"
         coils = f", {acquisition.coils} coils" if acquisition.coils > 1 else ""
-        return f"{mask}{coils}, noise {acquisition.noise:g}" if source == "simulated" else mask
+        flaws = ", with a scanner's flaws" if acquisition.simulator == "realistic" else ""
+        return f"{mask}{coils}, noise {acquisition.noise:g}{flaws}"
 
     def reference(self, scan: Scan, images: Callable[[], Iterable[np.ndarray]]) -> Reference:
         window, (slices, height, width) = None, scan.grid.stack_shape
@@ -156,12 +162,15 @@ class MRI(Modality):
         return (images.clamp(min=0) / images.amax().clamp(min=1e-30)) ** float(np.exp(rng.normal(0, 0.12))) * bias
 
     def export(self, sample: Sample, grid: Grid) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        measurement, physics = sample.measurement, sample.measurement.physics
-        assert isinstance(physics, Fourier)
-        coils = torch.fft.ifft(measurement.data * measurement.scale.view(-1, 1, 1, 1), norm="ortho")
+        assert isinstance(sample, MRISample)
+        received = sample.received
+        stacks = {"kspace": centred_fft(received.coils) * received.mask[:, None]}
+        if received.maps is not None:
+            stacks["sensitivities"] = received.maps
         fixed = {
-            "mask": physics.lines[0].cpu().numpy(),
+            "mask": received.mask[0].squeeze(0).cpu().numpy(),
+            "acquired": received.band[0].squeeze(0).cpu().numpy(),
             "pixel_spacing": grid.millimetres * np.linalg.norm(grid.stack_affine[:3, 1::-1], axis=0),
             "affine": grid.stack_affine,
         }
-        return {"kspace": (centred_fft(coils) * physics.lines[0]).squeeze(1).cpu().numpy()}, fixed
+        return {key: stack.squeeze(1).cpu().numpy() for key, stack in stacks.items()}, fixed

@@ -9,11 +9,18 @@ Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=3)]
 
 
 class Architecture(BaseModel):
+    """
+    Attributes:
+        channels: The state's: 1 for a real image, and 2 for each complex one.
+        correction_limit: The most that a stage's network may move a pixel. With it, the stages can't diverge.
+        finishing: Whether the last block sees the image that the state and the data give together.
+    """
+
     """A new field's default must be what networks had before the field existed."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    channels: Literal[1, 2] = 1
+    channels: Literal[1, 2, 4] = 1
     denoiser: str = "split"  # or plain, or the module:Class of a user's own
     stages: int = Field(10, ge=1, le=64)
     varied_stages: int = Field(2, ge=1)
@@ -21,6 +28,8 @@ class Architecture(BaseModel):
     residual_width: Width = 16
     error_widths: Widths = (16, 32, 32)
     spread: float = Field(0.1, gt=0, le=1)
+    correction_limit: float | None = Field(None, gt=0)
+    finishing: bool = False
 
     @model_validator(mode="before")
     @classmethod

@@ -9,11 +9,41 @@ from torch import Tensor, nn
 
 from uqrecon.model.architecture import Architecture
 from uqrecon.model.denoiser import Condition, Denoiser, Encoding
-from uqrecon.model.layers import UNet, conv, fold, reduced_precision, unfold
+from uqrecon.model.layers import Block, UNet, conv, fold, reduced_precision, unfold
 from uqrecon.physics.measurement import DESCRIPTORS, Measurement
 from uqrecon.physics.solvers import least_squares
 
 CORRECTION = 0.03  # a unit output of a network moves the 0…1 image by this much
+
+
+class Bound(nn.Module):
+    """Sizes a correction to the noise and the sparsity, and keeps it under a limit.
+
+    A data step never grows an error, so with this the state can move only so far in a stage, whatever the weights.
+    """
+
+    def __init__(self, limit: float) -> None:
+        super().__init__()
+        self.limit, self.adapt = limit, nn.Parameter(torch.zeros(DESCRIPTORS + 1))
+
+    def forward(self, correction: Tensor, descriptor: Tensor) -> Tensor:
+        gain = (self.adapt[0] + descriptor @ self.adapt[1:]).exp().view(-1, 1, 1, 1)
+        return self.limit * torch.tanh(gain / self.limit * correction)
+
+
+class Finish(nn.Module):
+    """Shows the features the image itself, which holds what the state can't: in MRI, every coil's own noise."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.enter, self.block = conv(8, width), Block(width)
+
+    def forward(self, encoding: Encoding, image: Tensor, mixed_precision: bool) -> Tensor:
+        extra = image - (encoding.state.square().sum(1, keepdim=True) + 1e-12).sqrt()
+        seen = fold(torch.cat([torch.asinh(30 * image) - 2, torch.asinh(100 * extra)], 1), 2)
+        with reduced_precision(image.device, mixed_precision):
+            features = self.enter(seen)
+            return self.block(features + encoding.features.to(features))
 
 
 class Stage(nn.Module):
@@ -25,6 +55,7 @@ class Stage(nn.Module):
         self.enter, self.body = conv(8 * channels, widths[0]), UNet(widths)
         self.leave = conv(widths[0], 4 * channels, 1, gain=0.1)
         self.adapt = nn.Parameter(torch.zeros(DESCRIPTORS + 1, 2 + widths[0]))
+        self.bound = Bound(architecture.correction_limit) if architecture.correction_limit else None
 
     def forward(self, encoding: Encoding, mixed_precision: bool) -> Encoding:
         adapted = (self.adapt[0] + encoding.descriptor @ self.adapt[1:])[..., None, None]
@@ -34,7 +65,10 @@ class Stage(nn.Module):
             features = self.enter(seen)
             features = self.body(features + encoding.features.to(features) + adapted[:, 2:].to(features))
             correction = self.leave(features)
-        state = encoding.measurement.physics.constrain(state + CORRECTION * unfold(correction.float(), 2, state.shape))
+        correction = CORRECTION * unfold(correction.float(), 2, state.shape)
+        if self.bound is not None:
+            correction = self.bound(correction, encoding.descriptor)
+        state = encoding.measurement.physics.constrain(state + correction)
         return replace(encoding, state=state, step=encoding.measurement.data_step(state), features=features)
 
 
@@ -70,6 +104,8 @@ class VariedPart(nn.Module):
         widths, residual_width = architecture.widths, architecture.residual_width
         self.stages = nn.ModuleList(Stage(architecture) for _ in range(architecture.varied_stages))
         self.adapt = nn.Parameter(torch.zeros(DESCRIPTORS + 1))
+        self.finish = Finish(widths[0]) if architecture.finishing else None
+        self.bound = Bound(architecture.correction_limit) if architecture.correction_limit else None
         self.head = conv(widths[0], 8, gain=0.1)
         self.summary = conv(widths[0], residual_width, 2)
         self.residual = ResidualUNet(residual_width)
@@ -101,16 +137,20 @@ class SplitDenoiser(Denoiser):
         return encoding
 
     def condition(self, encoding: Encoding, exact: bool = True) -> Condition:
-        mixed_precision, measurement = self.mixed_precision and not exact, encoding.measurement
-        for stage in self.top.stages:
+        mixed_precision, measurement, top = self.mixed_precision and not exact, encoding.measurement, self.top
+        for stage in top.stages:
             encoding = stage(encoding, mixed_precision)
-        with reduced_precision(encoding.state.device, mixed_precision):
-            features = F.silu(encoding.features)
-            head, summary = self.top.head(features), self.top.summary(features)
-        correction, log_scale = unfold(head.float(), 2, encoding.state.shape).chunk(2, 1)
-        rate = 2 * torch.sigmoid(4 * (self.top.adapt[0] + encoding.descriptor @ self.top.adapt[1:]))
+        rate = 2 * torch.sigmoid(4 * (top.adapt[0] + encoding.descriptor @ top.adapt[1:]))
         state = encoding.state + rate.view(-1, 1, 1, 1) * encoding.step
-        mean = measurement.physics.image(state, measurement.data) + CORRECTION * correction
+        image, features = measurement.physics.image(state, measurement.data), encoding.features
+        if top.finish is not None:
+            features = top.finish(encoding, image, mixed_precision)
+        with reduced_precision(image.device, mixed_precision):
+            features = F.silu(features)
+            head, summary = top.head(features), top.summary(features)
+        correction, log_scale = unfold(head.float(), 2, image.shape).chunk(2, 1)
+        correction = CORRECTION * correction
+        mean = image + (correction if top.bound is None else top.bound(correction, encoding.descriptor))
         return Condition(mean, (log_scale + self.log_scale).clamp(-18, 0).exp(), summary)
 
     def velocity(self, residual: Tensor, time: Tensor, condition: Condition) -> Tensor:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from uqrecon.physics.fourier import unit_maps
+from uqrecon.physics.sensitivities import unit_maps
 
 
 def smooth_phase(shape: tuple[int, int], generator: torch.Generator) -> Tensor:

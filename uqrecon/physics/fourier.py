@@ -1,9 +1,14 @@
-"""MRI: undersampled Cartesian lines, from one coil or many."""
+"""MRI: any Cartesian sampling of k-space, from one coil or many."""
+
+import math
+from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from uqrecon.physics.measurement import Physics
+from uqrecon.physics.solvers import chebyshev
 
 
 def centred_fft(image: Tensor, dim: tuple[int, ...] = (-2, -1)) -> Tensor:
@@ -14,111 +19,162 @@ def centred_ifft(kspace: Tensor, dim: tuple[int, ...] = (-2, -1)) -> Tensor:
     return torch.fft.fftshift(torch.fft.ifftn(torch.fft.ifftshift(kspace, dim), dim=dim, norm="ortho"), dim)
 
 
+def power(coils: Tensor) -> Tensor:
+    """The sum of squared magnitudes over the coils: (..., coils, height, width) to (..., 1, height, width)."""
+    squares = torch.view_as_real(coils).square().sum(-4, keepdim=True)
+    return squares[..., 0] + squares[..., 1]
+
+
 def root_sum_of_squares(coils: Tensor) -> Tensor:
     """(batch, coils, height, width) to (batch, 1, height, width), with a finite gradient at zero."""
-    return (coils.real.square() + coils.imag.square()).sum(1, keepdim=True).clamp(min=1e-36).sqrt()
+    return power(coils).clamp(min=1e-36).sqrt()
 
 
-def unit_maps(maps: Tensor) -> Tensor:
-    """Coil maps scaled to a root sum of squares of 1; uniform where no coil sees anything."""
-    norm = root_sum_of_squares(maps)
-    return torch.where(norm > 1e-12, maps / norm, maps.shape[1] ** -0.5)
+def noise_level(data: Tensor) -> Tensor:
+    """(batch,), from the lowest tenth of the first coils' measured magnitudes, taken as Rayleigh noise."""
+    measured = [part[part != 0].abs() for part in data[:, :4].detach()]
+    return torch.stack([part.quantile(0.1) if len(part) else part.new_zeros(()) for part in measured]) / 0.3246
 
 
-def centre_reach(mask: Tensor) -> Tensor:
-    """For centred (batch, phase) masks, the distance from the middle to the nearest missing line."""
-    width = mask.shape[-1]
-    return torch.where(mask, width // 2, (torch.arange(width, device=mask.device) - width // 2).abs()).amin(1)
+@dataclass(frozen=True)
+class Solving:
+    """How the state starts and moves.
 
-
-def estimate_sensitivities(coils: Tensor, mask: Tensor) -> Tensor:
-    """Coil maps from the unbroken run of centre lines. They carry the image's smooth phase too.
-
-    Args:
-        coils: (batch, coils, readout, phase) zero-filled images.
-        mask: (batch, phase) centred sampled lines.
-    """
-    height, width = coils.shape[-2:]
-    lines = (torch.arange(width, device=coils.device) - width // 2).abs()
-    rows = (torch.arange(height, device=coils.device) - height // 2).abs()[:, None]
-    reach = centre_reach(mask).clamp(1, max(12, width // 12)).view(-1, 1, 1, 1) + 1
-
-    def hann(distance: Tensor) -> Tensor:
-        return torch.cos(torch.pi / 2 * distance.clamp(max=1)) ** 2
-
-    window = hann(lines / reach) * hann(rows / (reach.clamp(min=width / 16) * height / width))
-    return unit_maps(torch.fft.ifft2(torch.fft.fft2(coils) * torch.fft.ifftshift(window, (-2, -1))))
-
-
-class Fourier(Physics):
-    """The `Physics` y = M·F·S·x, with x's real and imaginary parts as two channels.
-
-    Whole lines are sampled, so the readout axis stays in image space. The data are (batch, coils, readout, phase),
-    transformed along phase only and not centred: a unitary change from k-space that saves half of every FFT.
+    Attributes:
+        penalty: The start's Tikhonov weights on the real and the imaginary part.
+        step_order: How often a data step applies AᴴA, with several coils.
+        counts_coils: Whether the network is told how many coils there are, or only that there are several.
     """
 
-    start_steps = 12
+    start_steps: int = 8
+    penalty: tuple[float, float] = (0.01, 0.01)
+    step_order: int = 3
+    counts_coils: bool = True
 
-    def __init__(self, mask: Tensor, sensitivities: Tensor) -> None:
-        """`mask` is (batch, phase), centred. `sensitivities` have a root sum of squares of 1."""
-        self.lines = mask
-        self.mask = torch.fft.ifftshift(mask, -1)[:, None, None].float()
-        self.maps = sensitivities
-        self.conjugates = sensitivities.conj().resolve_conj()
+
+class Sampler:
+    """Coil images to data, and back. The data are (batch, coils, readout, phase), and not centred.
+
+    Where whole lines are sampled, the readout axis stays in image space: a unitary change that saves half of every FFT.
+    """
+
+    def __init__(self, mask: Tensor) -> None:
+        """`mask` is centred: (batch, 1, phase) for whole lines, or else (batch, readout, phase)."""
+        self.dim = (-1,) if mask.shape[1] == 1 else (-2, -1)
+        self.mask = self.uncentred(mask)
+        self.share = (mask != 0).float().mean((1, 2))
+
+    def uncentred(self, mask: Tensor) -> Tensor:
+        return torch.fft.ifftshift(mask, self.dim)[:, None].to(torch.complex64)
 
     def copies(self, values: Tensor) -> Tensor:
         return values.unflatten(0, (-1, len(self.mask)))
 
+    def transform(self, coils: Tensor) -> Tensor:
+        return torch.fft.fftn(coils, dim=self.dim, norm="ortho")
+
+    def invert(self, data: Tensor) -> Tensor:
+        return torch.fft.ifftn(data, dim=self.dim, norm="ortho")
+
+    def masked(self, data: Tensor) -> Tensor:
+        return (self.copies(data) * self.mask).flatten(0, 1)
+
     def sample(self, coils: Tensor) -> Tensor:
-        """The data that coil images give."""
-        return (self.copies(torch.fft.fft(coils, norm="ortho")) * self.mask).flatten(0, 1)
+        return self.masked(self.transform(coils))
+
+
+class Fourier(Physics):
+    """y = M·F·Σ S·x, summed over sets of coil maps S. Each set's image x is two channels: real, then imaginary.
+
+    Args:
+        maps: (batch, sets, coils, readout, phase). A pixel's sets are orthogonal and at most 1 long, so ‖A‖ ≤ 1.
+        band: The part of k-space that the image is made of, shaped like the mask. The rest is zero padding.
+        left_out: (batch, 1, readout, phase): the zero-filled power of coils that compression dropped.
+        channels: The state's. Those of sets that the maps lack stay zero.
+    """
+
+    magnitude = True
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        maps: Tensor,
+        solving: Solving | None = None,
+        band: Tensor | None = None,
+        left_out: Tensor | None = None,
+        channels: int | None = None,
+    ) -> None:
+        self.sampler, self.solving, self.left_out = sampler, solving or Solving(), left_out
+        self.start_steps, self.channels = self.solving.start_steps, channels or 2 * maps.shape[1]
+        self.maps = [part.contiguous() for part in maps.unbind(1)]
+        self.conjugates = [part.conj().resolve_conj() for part in self.maps]
+        seen = (power(maps)[:, :, 0] > 0).float().repeat_interleave(2, 1)
+        self.support = F.pad(seen, (0, 0, 0, 0, 0, self.channels - seen.shape[1]))
+        self.band = None if band is None else sampler.uncentred(band)
+        self.share = sampler.share if band is None else sampler.share / band.float().mean((1, 2))
 
     def expand(self, state: Tensor) -> Tensor:
-        return (self.copies(torch.complex(state[:, :1], state[:, 1:])) * self.maps).flatten(0, 1)
+        """(copies, batch, coils, readout, phase) coil images."""
+        real, imaginary, *more = self.sampler.copies(state).split(1, 2)
+        coils = torch.complex(real, imaginary) * self.maps[0]
+        for real, imaginary, maps in zip(more[::2], more[1::2], self.maps[1:], strict=False):
+            coils.addcmul_(torch.complex(real, imaginary), maps)
+        return coils
+
+    def combine(self, coils: Tensor) -> Tensor:
+        """The adjoint of `expand`."""
+        images = [(coils * conjugates).sum(2).flatten(0, 1) for conjugates in self.conjugates]
+        parts = [part for image in images for part in (image.real, image.imag)]
+        return torch.stack(parts + [torch.zeros_like(parts[0])] * (self.channels - len(parts)), 1)
 
     def forward(self, state: Tensor) -> Tensor:
-        return self.sample(self.expand(state))
+        return self.sampler.transform(self.expand(state)).mul_(self.sampler.mask).flatten(0, 1)
 
     def adjoint(self, data: Tensor) -> Tensor:
-        coils = torch.fft.ifft(self.copies(data) * self.mask, norm="ortho")
-        combined = (coils * self.conjugates).sum(2).flatten(0, 1)
-        return torch.stack([combined.real, combined.imag], 1)
+        return self.combine(self.sampler.invert(self.sampler.copies(data) * self.sampler.mask))
 
-    def precondition(self, data: Tensor) -> Tensor:
-        return data
+    def normal(self, state: Tensor) -> Tensor:
+        return self.combine(self.sampler.invert(self.sampler.copies(self.forward(state))))
+
+    def data_step(self, state: Tensor, data: Tensor) -> Tensor:
+        """With several coils the gradient is slow to unfold aliasing, so a polynomial in AᴴA strengthens it."""
+        step = self.combine(self.sampler.invert(self.sampler.copies(data - self.forward(state))))
+        if self.solving.step_order == 1 or data.shape[1] == 1:
+            return step
+        return chebyshev(self.normal, step, self.solving.step_order)
 
     def penalty(self, state: Tensor) -> Tensor:
-        """The maps carry the smooth phase, so the imaginary part that is left should be small."""
-        return state * state.new_tensor([0, 0.2]).view(2, 1, 1)
+        return state * state.new_tensor(self.solving.penalty * (self.channels // 2)).view(-1, 1, 1)
 
     def constrain(self, state: Tensor) -> Tensor:
-        return state
+        return (self.sampler.copies(state) * self.support).flatten(0, 1)
 
     def image(self, state: Tensor, data: Tensor) -> Tensor:
-        """Each coil's measured lines are put back first, which keeps whatever the maps fail to explain."""
-        coils = self.expand(state)
-        return root_sum_of_squares(coils + torch.fft.ifft(data - self.sample(coils), norm="ortho"))
+        """Each coil's measured samples are put back first, which keeps whatever the maps fail to explain."""
+        unmeasured = (1 if self.band is None else self.band) - self.sampler.mask
+        return self.direct(self.sampler.transform(self.expand(state)).mul_(unmeasured).flatten(0, 1) + data)
 
     def lift(self, image: Tensor, like: Tensor) -> Tensor:
-        return image * like / torch.hypot(like[:, :1], like[:, 1:]).clamp(min=1e-12)
+        return image * like / like.square().sum(1, keepdim=True).sqrt().clamp(min=1e-12)
 
     def direct(self, data: Tensor) -> Tensor:
-        return root_sum_of_squares(torch.fft.ifft(data, norm="ortho"))
+        total = power(self.sampler.invert(data))
+        if self.left_out is not None:
+            total = (self.sampler.copies(total) + self.left_out).flatten(0, 1)
+        return total.clamp(min=1e-36).sqrt()
 
     def noise(self, data: Tensor, generator: torch.Generator) -> Tensor:
-        noise = torch.randn(data.shape, dtype=data.dtype, generator=generator).to(data)
-        return (self.copies(noise) * self.mask).flatten(0, 1)
+        return self.sampler.masked(super().noise(data, generator))
 
     def deviation(self, data: Tensor) -> Tensor:
-        power = self.copies(data).abs().square().mean((2, 3, 4), keepdim=True) / self.mask.mean(-1, keepdim=True)
-        return power.flatten(0, 1).sqrt()
+        mean_power = self.sampler.copies(power(data).mean((1, 2, 3))) / (data.shape[1] * self.sampler.share)
+        return mean_power.sqrt().view(-1, 1, 1, 1)
 
     def noise_level(self, data: Tensor) -> Tensor:
-        """From the lowest tenth of the measured magnitudes, taken as Rayleigh noise."""
-        magnitudes = data[:, :4].abs().flatten(1)
-        return torch.where(magnitudes > 0, magnitudes, torch.nan).nanquantile(0.1, dim=1).nan_to_num() / 0.3246
+        return noise_level(data)
 
     def describe(self, data: Tensor) -> Tensor:
-        noise = torch.log1p(self.noise_level(data) / 0.003)
-        sparsity = -torch.log(4 * self.mask.mean((1, 2, 3))).repeat(len(data) // len(self.mask))
-        return torch.stack([noise, sparsity, torch.full_like(noise, float(data.shape[1] > 1))], 1)
+        noise, coils = torch.log1p(self.noise_level(data) / 0.003), data.shape[1]
+        sparsity = -torch.log(4 * self.share).repeat(len(data) // len(self.share))
+        kind = math.log(coils, 8) if self.solving.counts_coils else float(coils > 1)
+        return torch.stack([noise, sparsity, torch.full_like(noise, kind)], 1)

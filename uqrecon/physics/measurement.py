@@ -23,6 +23,7 @@ class Physics(ABC):
     """
 
     start_steps = 8  # conjugate-gradient steps that give a network its starting image
+    magnitude = False  # whether the image is a magnitude, which is never negative
 
     @abstractmethod
     def forward(self, state: Tensor) -> Tensor:
@@ -35,6 +36,14 @@ class Physics(ABC):
     def precondition(self, data: Tensor) -> Tensor:
         """Wy, with W symmetric and scaled so that the step x += AᵀW(y − Ax) converges."""
         return data
+
+    def normal(self, state: Tensor) -> Tensor:
+        """AᵀWAx."""
+        return self.adjoint(self.precondition(self.forward(state)))
+
+    def data_step(self, state: Tensor, data: Tensor) -> Tensor:
+        """The change that brings a state nearer to the data: AᵀW(y − Ax)."""
+        return self.adjoint(self.precondition(data - self.forward(state)))
 
     def penalty(self, state: Tensor) -> Tensor:
         """Px, the gradient of a mild quadratic prior for solvers that learn nothing."""
@@ -88,8 +97,7 @@ class Measurement:
     keys: tuple[Key, ...] = ()
 
     def data_step(self, state: Tensor) -> Tensor:
-        """AᵀW(y − Ax)."""
-        return self.physics.adjoint(self.physics.precondition(self.data - self.physics.forward(state)))
+        return self.physics.data_step(state, self.data)
 
     def with_noise(self, sigma: float, copies: int, generator: torch.Generator) -> "Measurement":
         """`copies` of the batch, each with fresh noise of `sigma` times the data's standard deviation."""

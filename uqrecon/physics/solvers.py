@@ -1,6 +1,7 @@
 """Reconstruction without learning: least squares and total variation."""
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -24,12 +25,27 @@ def least_squares(measurement: Measurement) -> Tensor:
         active = size > converged
         if not active.any():
             break
-        curved = physics.adjoint(physics.precondition(physics.forward(direction))) + physics.penalty(direction)
+        curved = physics.normal(direction) + physics.penalty(direction)
         length = torch.where(active, size / dot(direction, curved), 0)
         state, residual = state + length * direction, residual - length * curved
         size, previous = dot(residual, residual), size
         direction = residual + torch.where(active, size / previous, 0) * direction
     return state
+
+
+def chebyshev(normal: Callable[[Tensor], Tensor], residual: Tensor, order: int) -> Tensor:
+    """A polynomial p(N) near N⁻¹, times the residual, for a symmetric N with eigenvalues λ from 0 to 1.
+
+    It is Chebyshev's iteration of the fourth kind (Lottes, 2023), scaled so that 0 ≤ λ·p(λ) ≤ 1 from order 2 up.
+    Up to twice this step therefore never grows an error. At order 3 it moves weak components 6.4 times as far as a
+    gradient step does.
+    """
+    total = direction = 4 / 3 * residual
+    for k in range(1, order):
+        residual = residual - normal(direction)
+        direction = (2 * k - 1) / (2 * k + 3) * direction + (8 * k + 4) / (2 * k + 3) * residual
+        total = total + direction
+    return total / 1.25
 
 
 def gradient(state: Tensor) -> Tensor:
@@ -44,9 +60,10 @@ def total_variation(measurement: Measurement, weight: float, steps: int = 150) -
     """The image that minimises ½‖y − Ax‖²_W + ½xᵀPx + weight·TV(x), by FISTA with a warm-started dual TV step."""
     physics, rate = measurement.physics, 0.6
     state = ahead = physics.constrain(least_squares(measurement))
+    back_projected = physics.adjoint(physics.precondition(measurement.data))
     dual, momentum = torch.zeros_like(gradient(state)), 1.0
     for _ in range(steps):
-        target, previous = ahead + rate * (measurement.data_step(ahead) - physics.penalty(ahead)), state
+        target, previous = ahead + rate * (back_projected - physics.normal(ahead) - physics.penalty(ahead)), state
         for _ in range(4):
             dual = dual + gradient(physics.constrain(target + divergence(dual))) / 8
             dual = dual / (dual.square().sum((0, 2), keepdim=True).sqrt() / (rate * weight)).clamp(min=1)
