@@ -1,6 +1,7 @@
 """Finds the cases in files and folder trees."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 def walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     """Files in order, leaving out hidden ones, folders of masks, and our own outputs."""
     seen.add(folder.resolve())
-    for path in sorted(folder.iterdir()):
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if path.name.startswith("."):
             continue
         if not path.is_dir():
@@ -61,7 +62,7 @@ def folder_cases(folder: Path, options: ReadOptions) -> list[Case]:
     series = dicom.find_cases([file for file in files if suffix_of(file) in MAYBE_DICOM])
     taken = {file for case in series for file in case.series}
     stacks = [Case(place.resolve().name, place, options=options) for place in projections.find(folder, files, options)]
-    rest = [file for file in sorted(set(files) - taken) if suffix_of(file) not in ("", *DICOM_SUFFIXES)]
+    rest = [file for file in files if file not in taken and suffix_of(file) not in ("", *DICOM_SUFFIXES)]
     singles = list(dict.fromkeys(file_case(file, options) for file in without_parts_of(stacks, rest)))
     alone = set(without_parts_of(singles, [case.path for case in singles]))
     cases = [case for case in singles if case.path in alone] + stacks + series
@@ -78,8 +79,8 @@ def folder_cases(folder: Path, options: ReadOptions) -> list[Case]:
 
 def without_parts_of(cases: list[Case], files: list[Path]) -> list[Path]:
     """Leave out the files that belong to another's scan, such as flat fields and linked files."""
-    owned = {file.resolve() for case in cases for file in case.files() if file != case.path}
-    return [file for file in files if file.resolve() not in owned] if owned else files
+    owned = {os.path.abspath(file) for case in cases for file in case.files() if file != case.path}  # noqa: PTH100
+    return [file for file in files if os.path.abspath(file) not in owned]  # noqa: PTH100 (resolving is slow)
 
 
 def is_stray(case: Case) -> bool:

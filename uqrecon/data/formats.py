@@ -107,7 +107,8 @@ class ReadOptions(BaseModel):
 
 def suffix_of(path: Path) -> str:
     """The known extension, in lower case, or ''. Other dots are part of the name."""
-    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), "")
+    name = path.name.lower()
+    return next((suffix for suffix in SUFFIXES if name.endswith(suffix)), "")
 
 
 def stem_of(path: Path) -> str:

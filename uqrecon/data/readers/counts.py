@@ -69,7 +69,8 @@ class LineIntegrals:
     def uncorrected(self, index: int) -> np.ndarray:
         index = int(self.live_rows[np.abs(self.live_rows - index).argmin()])
         counts = self.counts[index]
-        values = np.subtract(counts, self.dark[index], dtype=np.float32, order="C")
+        values = counts.astype(np.float32, order="C")
+        values -= self.dark[index]
         with np.errstate(divide="ignore", invalid="ignore"):
             np.subtract(self.log_beam[index], np.log(values, out=values), out=values)
         values[:, stuck_cells(counts)] = np.nan
@@ -97,10 +98,10 @@ def holds_counts(rows: Rows) -> bool:
 
 def stuck_cells(counts: np.ndarray) -> np.ndarray:
     """Those that give one value in every view. Three or more side by side are saturated or noiseless air."""
-    stuck = (counts[:: max(len(counts) // 8, 1)] == counts[0]).all(0)
-    stuck[stuck] = (counts[:, stuck] == counts[0, stuck]).all(0)
-    in_a_run = np.convolve(np.convolve(stuck, [1, 1, 1], "same") == 3, [1, 1, 1], "same") > 0
-    return np.flatnonzero(stuck & ~in_a_run)
+    alike = (counts[:: max(len(counts) // 8, 1)] == counts[0]).all(0)
+    in_a_run = np.convolve(np.convolve(alike, [1, 1, 1], "same") == 3, [1, 1, 1], "same") > 0
+    suspects = np.flatnonzero(alike & ~in_a_run)
+    return np.asarray(suspects[(counts[:, suspects] == counts[0, suspects]).all(0)])
 
 
 def failing_cells(live: np.ndarray) -> np.ndarray:

@@ -22,18 +22,21 @@ class StoredStack:
     shape: tuple[int, ...]
     dtype: np.dtype
     reverse: bool = False
+    compressed: bool = False
 
     @classmethod
     def of(cls, path: Path, key: str, data: h5py.Dataset, reverse: bool = False) -> "StoredStack":
         shape = data.shape or ()
         dtype = np.dtype(np.complex64) if is_pair(data.dtype) else data.dtype
-        return cls(path, key, shape[::-1] if reverse else shape, dtype, reverse)
+        return cls(
+            path, key, shape[::-1] if reverse else shape, dtype, reverse, data.id.get_create_plist().get_nfilters() > 0
+        )
 
     def __getitem__(self, index: Any) -> np.ndarray:
         if self.reverse:
             index = index if isinstance(index, tuple) else (index,)
             index = (*index, *[slice(None)] * (len(self.shape) - len(index)))[::-1]
-        with h5py.File(self.path, "r") as file:
+        with h5py.File(self.path, "r", rdcc_nbytes=0) as file:  # a cache would read whole chunks for one row
             values = np.asarray(file[self.key][index])
         if is_pair(values.dtype):
             real, imaginary = sorted(values.dtype.names or (), key=str.lower, reverse=True)

@@ -42,7 +42,7 @@ FIELDS = {
 COUNTERS = {"line": "kspace_encode_step_1", "partition": "kspace_encode_step_2"} | {
     name: name for name in ("slice", "average", "segment", "contrast", "phase", "set", "repetition")
 }
-AT_ONCE = 256
+AT_ONCE = 128
 
 
 def group_of(file: h5py.File) -> str | None:
@@ -66,10 +66,12 @@ class Acquisitions:
 
     def __call__(self, lines: np.ndarray) -> Iterator[np.ndarray]:
         with h5py.File(self.path, "r") as file:
+            data = file[self.key]
             for start in range(0, len(lines), AT_ONCE):
                 some = lines[start : start + AT_ONCE]
                 places, order = np.unique(some["place"], return_inverse=True)
-                stored = file[self.key][places]["data"]
+                steps = np.unique(np.diff(places))  # HDF5 selects a regular run much sooner than a list
+                stored = data[slice(places[0], places[-1] + 1, steps[0]) if len(steps) == 1 else places]["data"]
                 for index, coils, samples in zip(order, some["coils"], some["samples"], strict=True):
                     yield stored[index].view(np.complex64).reshape(coils, samples)
 
@@ -86,9 +88,7 @@ def raw_file(path: Path) -> RawFile:
         limits.check_range("the size of its header", xml.size * xml.dtype.itemsize, 1, 2**26)
         limits.check_range("the number of lines", len(data), 1, min(limits.LINES, path.stat().st_size // 16))
         header = ElementTree.fromstring(np.ravel(xml[()])[0].rstrip(b"\0"))
-        # Whole records: when h5py is asked for the heads alone, it reads the samples too, and never frees them.
-        heads = [data[start : start + AT_ONCE]["head"].copy() for start in range(0, len(data), AT_ONCE)]
-    lines = lines_of(np.concatenate(heads))
+        lines = lines_of(heads_of(data))
     encodings = header.findall("{*}encoding")
     used = np.unique(lines["encoding"][lines["image"]])
     if not encodings or used.max(initial=0) >= len(encodings):
@@ -104,6 +104,15 @@ def raw_file(path: Path) -> RawFile:
         header.findtext("{*}subjectInformation/{*}patientID", ""),
         header.findtext("{*}encoding/{*}parallelImaging/{*}calibrationMode", "").strip() in ("separate", "external"),
     )
+
+
+def heads_of(data: h5py.Dataset) -> np.ndarray:
+    """Asked for the heads alone, HDF5 reads all the samples too, and never frees them. Raw chunks hold no samples."""
+    if not data.chunks or data.id.get_create_plist().get_nfilters():
+        return np.concatenate([data[start : start + AT_ONCE]["head"].copy() for start in range(0, len(data), AT_ONCE)])
+    chunks = [data.id.read_direct_chunk((start,))[1] for start in range(0, len(data), data.chunks[0])]
+    head, offset = data.dtype.fields["head"]
+    return np.ndarray(len(data), head, b"".join(chunks), offset, (len(chunks[0]) // data.chunks[0],))
 
 
 def check_encoding(encoding: ElementTree.Element) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from uqrecon.data.case import Case
 from uqrecon.data.formats import TIFF_SUFFIXES, ReadOptions, suffix_of
+from uqrecon.data.memo import remembered
 from uqrecon.data.readers.bare import PROJECTIONS, axes_text, merged, sinogram_from
 from uqrecon.data.sidecar import given_keys, side_files, sidecar_of
 from uqrecon.data.sinogram import REBIN, Sinogram
@@ -25,6 +26,7 @@ def role_of(path: Path) -> str | None:
     return next((role for role, words in ROLES.items() if words.search(path.name.lower())), None)
 
 
+@remembered(64)
 def listing(folder: Path) -> list[Path]:
     """In the order of the numbers in their names, so that 2 comes before 10."""
     shown = [path for path in folder.iterdir() if not path.name.startswith(".")]

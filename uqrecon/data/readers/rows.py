@@ -9,6 +9,7 @@ from uqrecon.data.keys import Arranged
 from uqrecon.data.sinogram import AXES
 
 BLOCK_BYTES = 2**27
+COMPRESSED_BLOCK_BYTES = 2**32  # any row of a compressed frame costs as much as all of them
 
 
 class Rows:
@@ -27,7 +28,8 @@ class Rows:
         limits.check_range("the number of slices", slices, 1, limits.SLICES)
         limits.check_range("the number of views", self.shape[1], 2, limits.VIEWS)
         limits.check_range("the number of detectors", detectors, limits.SMALLEST_SIDE, limits.DETECTORS)
-        self.at_once = max(BLOCK_BYTES // (stored * detectors * array.dtype.itemsize), 1)
+        budget = COMPRESSED_BLOCK_BYTES if getattr(array, "compressed", False) else BLOCK_BYTES
+        self.at_once = max(budget // (stored * detectors * array.dtype.itemsize), 1)
 
     def __getitem__(self, index: int) -> np.ndarray:
         token, start, block = Rows.latest

@@ -35,6 +35,10 @@ class Pages:
     def shape(self) -> tuple[int, ...]:
         return self.plane if len(self.pages) == 1 else (len(self.pages), *self.plane)
 
+    @property
+    def compressed(self) -> bool:
+        return self.pages[0].offset is None
+
     def __getitem__(self, index: Any) -> np.ndarray:
         index = index if isinstance(index, tuple) else (index,)
         index = (0, *index) if len(self.pages) == 1 else index
