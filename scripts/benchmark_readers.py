@@ -21,7 +21,6 @@ import twixtools
 from scripts.raw_files import Protocol, Readout, write_ismrmrd, write_twix
 from uqrecon.data.datalist import find_dataset
 from uqrecon.data.readers import open_scan
-from uqrecon.files import remove
 
 COILS, SIDE = 16, 256
 VIEWS, CELLS = 2000, 1024
@@ -142,16 +141,15 @@ def reader_timings(gigabytes: float = 1.0) -> Iterator[Timing]:
         f"{VIEWS:,} TIFF projections": (lambda folder: write_tiffs(folder / "scan", rows), by_tifffile),
         f"Data Exchange, {VIEWS:,} views": (lambda folder: write_exchange(folder / "scan.h5", rows), by_h5py),
     }
-    with TemporaryDirectory() as folder:
-        for name, (write, library) in formats.items():
+    for name, (write, library) in formats.items():
+        with TemporaryDirectory() as folder:
             path = write(Path(folder))
             times = seconds(by_us, path), seconds(library, path, False), seconds(library, path, True)
             tracemalloc.start()
             by_us(path)
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            remove(path)
-            yield Timing(name, gigabytes, *times, peak / 2**20)
+        yield Timing(name, gigabytes, *times, peak / 2**20)
 
 
 def main() -> None:

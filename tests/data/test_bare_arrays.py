@@ -134,15 +134,28 @@ def test_sizes_are_refused_before_anything_is_allocated_and_nothing_is_unpickled
             only(tmp_path / name)
 
 
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_an_npz_is_read_lazily_and_its_damage_is_found(tmp_path, write):
+    path = tmp_path / "a.npz"
+    write(path, pixel_spacing=0.5, kspace=np.asfortranarray(KSPACE))
+    assert np.array_equal(kspace_of(only(path)), KSPACE) and only(path).grid.pixel_spacing == 0.5
+    assert len(pickle.dumps(only(path))) < KSPACE.nbytes / 4
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        only(path)
+
+
 def test_stray_files_beside_scans_are_passed_over(tmp_path):
     save(tmp_path / "scan.nii.gz", chest())
     np.savez(tmp_path / "k.npz", kspace=KSPACE)
     nib.save(nib.Nifti1Pair(chest(), np.eye(4)), tmp_path / "pair.img")
-    (tmp_path / "k.json").write_text('{"operator": "A"}')
+    (tmp_path / "k.json").write_text('{"operator": "A", "pixel_spacing": 3}')
     np.save(tmp_path / "weights.npy", np.ones((64, 64)))
     scipy.io.savemat(tmp_path / "notes.mat", {"age": 40})
     tifffile.imwrite(tmp_path / "figure.tif", np.zeros((32, 32, 3), np.uint8))
-    for name in ("log.dat", "lonely.hdr", "P12345.7"):
+    for name in ("log.dat", "lonely.hdr", "P12345.7", "flirt.mat"):
         (tmp_path / name).write_text("some words")
     found = {case.name: [file.name for file in case.files()] for case in cases(tmp_path)}
     assert found == {"k": ["k.npz"], "pair": ["pair.hdr", "pair.img"], "scan": ["scan.nii.gz"]}

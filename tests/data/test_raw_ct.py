@@ -139,6 +139,18 @@ def test_a_missing_or_broken_projection_is_named(tmp_path):
         only(folder, angles="0:180")
 
 
+def test_two_scans_in_one_folder_are_refused_and_a_neighbour_is_not_a_flat(tmp_path):
+    for name in ("white_pine", "oak"):
+        write_folder(tmp_path / name)
+    (tmp_path / "oak" / "flat_1.tif").unlink()
+    oak, pine = find_dataset([tmp_path]).cases
+    assert len(oak.files()) == VIEWS + 2
+    for view in range(VIEWS):
+        tifffile.imwrite(pine.path / f"again_{view}.tif", FLAT)
+    with pytest.raises(InputError, match="more than one series"):
+        open_scan(pine)
+
+
 def test_flats_and_darks_come_from_options_or_a_sidecar_and_are_not_cases(tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", counts())
     np.save(tmp_path / "bright.npy", [FLAT, FLAT])

@@ -1,33 +1,38 @@
 """What the user says of a measurement: in `NAME.json` beside it, and in the read options, which come first."""
 
 import json
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from uqrecon.data.formats import ANGLE_RANGE, ARRAY_SUFFIXES, SUFFIXES, ReadOptions, format_of, stem_of, suffix_of
-from uqrecon.errors import InputError
+from uqrecon.errors import InputError, reading
+from uqrecon.ownership import RUN_FILE
 
 FILE_KEYS = ("angles", "angles_degrees", "flats", "darks", "mask", "sensitivities", "reference")
-OUR_KEYS = {*FILE_KEYS, *ReadOptions.model_fields, "detector_spacing", "detector_offset", "source_distance", "mu_water"}
+SPACING_KEYS = {"pixel_spacing", "slice_spacing", "detector_spacing", "detector_offset", "recon_size", "image_size"}
+DATALIST_KEY = re.compile(rb'"(train|val|calibration|test)[a-z]*"\s*:', re.IGNORECASE)
 
 
 def sidecar_of(path: Path) -> Path | None:
-    """An .npz or .h5 file needs none, so a JSON file beside it that has none of our keys is another program's."""
     path = path.absolute()
     sidecar = path.with_name(f"{path.name if path.is_dir() else stem_of(path)}.json")
-    if not sidecar.is_file() or sidecar.name in ("datalist.json", "split.json", "uqrecon.json"):
+    if not sidecar.is_file() or sidecar.name == RUN_FILE or DATALIST_KEY.search(content := sidecar.read_bytes()):
         return None
     if suffix_of(path) in ARRAY_SUFFIXES and format_of(path).module in ("arrays", "fastmri"):
-        content = sidecar.read_bytes()
-        return sidecar if any(f'"{key}"'.encode() in content for key in OUR_KEYS) else None
+        # These files hold their own keys, so JSON beside one is another program's unless it is plainly ours.
+        keys = {key.decode() for key in re.findall(rb'"(\w+)"\s*:', content)}
+        return sidecar if keys & {"axes", "variable"} or (keys and keys <= {*FILE_KEYS, *SPACING_KEYS}) else None
     return sidecar
 
 
 def is_sidecar(path: Path) -> bool:
     """Whether a JSON file describes the measurement beside it, and so isn't a datalist."""
-    scans = [path.with_name(path.stem + suffix) for suffix in SUFFIXES if suffix not in ARRAY_SUFFIXES]
-    named = path.suffix == ".json" and path.is_file() and b'"image"' not in path.read_bytes()
-    return named and any(scan.is_file() and format_of(scan).measured for scan in scans)
+    scans = [scan for suffix in ("", *SUFFIXES) if (scan := path.with_name(path.stem + suffix)).exists()]
+    with suppress(InputError), reading(path):
+        return path.suffix == ".json" and any(format_of(scan).measured and sidecar_of(scan) for scan in scans)
+    return False
 
 
 def given_keys(path: Path, options: ReadOptions) -> dict[str, Any]:

@@ -4,8 +4,9 @@ Shapes are known before anything is read, and nothing is unpickled.
 """
 
 import math
+import struct
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from uqrecon.data.keys import text
 from uqrecon.data.memo import remembered
 from uqrecon.data.readers.bare import kspace_from, merged, scan_of, sinogram_from
 from uqrecon.data.readers.hdf5 import StoredStack, own_datasets
+from uqrecon.data.readers.npy import described_by
 from uqrecon.data.readers.variables import (
     KSPACE_KEYS,
     SINOGRAM_KEYS,
@@ -37,7 +39,7 @@ from uqrecon.files import atomic
 
 @dataclass(frozen=True)
 class Member:
-    """An array in an .npz file, which can only be read whole."""
+    """A compressed array in an .npz file, which can only be read whole."""
 
     path: Path
     key: str
@@ -67,20 +69,32 @@ class Arrays:
                 for key, data in own_datasets(file).items():
                     self.variables[key.replace("/", ".")] = StoredStack.of(path, key, data)
             return
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                with archive.open(name) as member:
-                    old = np.lib.format.read_magic(member) == (1, 0)
-                    read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-                    shape, _, dtype = read(member)
-                key = name.removesuffix(".npy")
-                self.variables[key] = Member(path, key, shape, dtype)
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            for entry in archive.infolist():
+                key = entry.filename.removesuffix(".npy")
+                with archive.open(entry) as member:
+                    array = described_by(member, path)
+                if entry.compress_type == zipfile.ZIP_STORED:
+                    file.seek(entry.header_offset + 26)  # the lengths of the name and extra field before the data
+                    start = entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4)))
+                    self.variables[key] = replace(array, offset=start + array.offset)
+                else:
+                    self.variables[key] = Member(path, key, array.shape, array.dtype)
 
     def __contains__(self, key: str) -> bool:
         return key in self.variables or key in self.attributes
 
     def value(self, key: str) -> Any:
         return value_of(key, (self.attributes | self.variables)[key])
+
+
+def check_sums(path: Path) -> None:
+    """Uncompressed arrays are read straight from the archive, past the checksums that would show damage."""
+    with zipfile.ZipFile(path) as archive:
+        for entry in archive.infolist():
+            with archive.open(entry) as member:
+                while entry.compress_type == zipfile.ZIP_STORED and member.read(2**20):
+                    pass
 
 
 def array_in(path: Path) -> Any:
@@ -95,6 +109,8 @@ def patient(case: Case) -> str:
 
 def read(case: Case) -> Scan:
     arrays, given = Arrays(case.path), given_keys(case.path, case.options)
+    if suffix_of(case.path) == ".npz":
+        check_sums(case.path)
     variables, asked = arrays.variables, given.pop("variable", None)
     name: str | None = next((name for name in ("sinogram", "kspace") if name in variables), None)
     if asked is None and name is not None:

@@ -3,11 +3,13 @@
 A reader of bare arrays also has `array_in(path)`, so that flats, darks, masks and coil maps can be files of its format.
 """
 
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from uqrecon import limits
 from uqrecon.data.case import Case
 from uqrecon.data.formats import format_of, suffix_of
 from uqrecon.data.keys import text
@@ -43,6 +45,7 @@ def kspace_from(array: Any, keys: dict[str, Any]) -> KSpace:
         if isinstance(keys[key], Path):
             keys[key] = array_at(keys[key])
         if key == "mask" and hasattr(keys[key], "shape"):
+            limits.check_range("the size of 'mask'", math.prod(keys[key].shape), 1, limits.VOXELS)
             keys[key] = np.asarray(keys[key][()]) != 0
     if "axes" in keys:
         keys["axes"] = axes_text(keys["axes"])

@@ -103,6 +103,9 @@ def heltomo_keys(variables: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def is_stray(case: Case) -> bool:
+    with case.path.open("rb") as file:
+        if file.read(6) != b"MATLAB" and not h5py.is_hdf5(case.path):  # FSL and ANTs keep transforms in .mat files
+            return not sidecar_of(case.path)
     variables = variables_in(case.path)
     named = any(name.rpartition(".")[2] in ("kspace", "sinogram", "angles", "angles_degrees") for name in variables)
     large = [array for array in variables.values() if is_large(array)]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -29,20 +29,26 @@ class Mapped:
             raise InputError("holds pickled objects, which are never loaded; save a plain array")
         if (claimed := self.offset + math.prod(self.shape) * self.dtype.itemsize) > self.path.stat().st_size:
             raise InputError(f"is truncated: its header claims {claimed:,} bytes")
-        values = np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)[index]
-        return np.array(values, dtype=self.dtype.newbyteorder("="))
+        flat = np.memmap(self.path, self.dtype, "r", self.offset, math.prod(self.shape))
+        return np.array(flat.reshape(self.shape, order=self.order)[index], dtype=self.dtype.newbyteorder("="))
+
+
+def described_by(header: IO[bytes], path: Path) -> Mapped:
+    old = np.lib.format.read_magic(header) == (1, 0)
+    read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read_header(header)
+    return Mapped(path, header.tell(), shape, dtype, "F" if fortran else "C")
 
 
 def array_in(path: Path) -> Mapped:
     with path.open("rb") as file:
-        old = np.lib.format.read_magic(file) == (1, 0)
-        read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        shape, fortran, dtype = read_header(file)
-        return Mapped(path, file.tell(), shape, dtype, "F" if fortran else "C")
+        return described_by(file, path)
 
 
 def is_stray(case: Case) -> bool:
-    return is_undescribed(case, array_in(case.path))
+    with case.path.open("rb") as file:
+        is_npy = file.read(6) == np.lib.format.MAGIC_PREFIX
+    return not is_npy or is_undescribed(case, array_in(case.path))
 
 
 def read(case: Case) -> Scan:

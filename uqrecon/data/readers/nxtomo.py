@@ -87,7 +87,8 @@ def read(case: Case) -> Sinogram:
         if (angles := rotation_of(file, cameras[0], data)) is not None:
             stored["angles"] = angles_in(angles)[views]
         if size := millimetres_in(detector.get("x_pixel_size")):
-            stored |= {"pixel_spacing": size, "slice_spacing": millimetres_in(detector.get("y_pixel_size")) or size}
+            height = millimetres_in(detector.get("y_pixel_size")) or size
+            stored |= {"pixel_spacing": size} | ({} if height == size else {"slice_spacing": height})
             source = millimetres_in(detector.parent.get("source/distance"))
             if source and size * max(data.shape[1:]) / source > WIDEST_BEAM:
                 raise InputError(f"is a cone-beam scan, with its source {source:g} mm away. {REBIN}")

@@ -5,11 +5,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from uqrecon.data.case import Case
 from uqrecon.data.formats import TIFF_SUFFIXES, ReadOptions, suffix_of
 from uqrecon.data.memo import remembered
 from uqrecon.data.readers.bare import PROJECTIONS, axes_text, merged, sinogram_from
-from uqrecon.data.sidecar import given_keys, side_files, sidecar_of
+from uqrecon.data.sidecar import given_keys, sidecar_of
 from uqrecon.data.sinogram import REBIN, Sinogram
 from uqrecon.errors import InputError, naming, reading
 
@@ -18,12 +20,16 @@ ROLES = {
     "flats": re.compile(r"(?<![a-z])(flat(s|field|fields)?|whites?|brights?|refs?|ff|ob|io|openbeam)(?![a-z])"),
     "darks": re.compile(r"(?<![a-z])(dark(s|field|fields)?|df|dc|di)(?![a-z])"),
 }
+QUALIFIERS = re.compile(r"([^a-z]|before|after|pre|post|start|end|fields?|images?|frames?)*")
 ANGLE_FILE = re.compile(r".*(angle|theta).*\.(txt|csv)|.*\.(raw)?tlt")
 CONE_BEAM_SUFFIXES = (".xtekct", ".pca")
 
 
 def role_of(path: Path) -> str | None:
-    return next((role for role, words in ROLES.items() if words.search(path.name.lower())), None)
+    """A folder's name must say nothing else: one beside a scan may hold the scan of another sample."""
+    name = path.name.lower()
+    role = next((role for role, words in ROLES.items() if words.search(name)), None)
+    return None if role and path.is_dir() and not QUALIFIERS.fullmatch(ROLES[role].sub("", name)) else role
 
 
 @remembered(64)
@@ -37,15 +43,18 @@ def tiffs_in(folder: Path) -> list[Path]:
     return [path for path in listing(folder) if path.name.lower().endswith(TIFF_SUFFIXES)]
 
 
-def series_in(folder: Path) -> list[Path]:
-    """The largest set of TIFF files whose names differ only in their numbers, if it is large enough to be a scan."""
-    series = defaultdict(list)
+def all_series_in(folder: Path) -> list[list[Path]]:
+    """The sets of TIFF files whose names differ only in their numbers, and that could be scans."""
+    groups = defaultdict(list)
     for path in tiffs_in(folder):
-        series[re.sub(r"\d+", "#", path.name.lower())].append(path)
-    ranked = sorted(series.values(), key=lambda files: (role_of(files[0]) is None and len(files) >= FEWEST, len(files)))
-    files = ranked[-1] if ranked else []
-    is_field = bool(files) and role_of(files[0]) is not None and len(files) < 100  # a sample may be called "white"
-    return files if len(files) >= FEWEST and not is_field and not sidecar_of(files[0]) else []
+        groups[re.sub(r"\d+", "#", path.name.lower())].append(path)
+    series = [files for files in groups.values() if len(files) >= FEWEST and not sidecar_of(files[0])]
+    plain = [files for files in series if not role_of(files[0])]
+    return plain or sorted((files for files in series if len(files) > 100), key=len)[-1:]  # of a "white" sample
+
+
+def series_in(folder: Path) -> list[Path]:
+    return [file for series in all_series_in(folder) for file in series]
 
 
 def home_of(folder: Path) -> Path | None:
@@ -83,7 +92,7 @@ def find(top: Path, files: list[Path], options: ReadOptions) -> list[Path]:
         return []
     scans = []
     for folder in dict.fromkeys(file.parent for file in files if suffix_of(file) in TIFF_SUFFIXES):
-        if (folder == top or not role_of(folder) or len(tiffs_in(folder)) >= 100) and (series := series_in(folder)):
+        if (folder == top or not role_of(folder)) and (series := series_in(folder)):
             above = folder.parent
             described = folder != top and (extras_in(above, series) or sidecar_of(above)) and not sidecar_of(folder)
             scans.append(above if described and home_of(above) == folder else folder)
@@ -100,7 +109,7 @@ def files(case: Case) -> list[Path]:
 
 
 def is_stray(case: Case) -> bool:
-    return not (layout_of(case.path)[1] or side_files(case.path, case.options) or case.options.angles)
+    return not ("angles_degrees" in layout_of(case.path)[1] or sidecar_of(case.path) or case.options.angles)
 
 
 def read(case: Case) -> Sinogram:
@@ -114,7 +123,7 @@ def read(case: Case) -> Sinogram:
         with naming(case.path), reading(path):
             return tiff.array_in(path)
 
-    first = opened(projections[0])
+    numbers, first = numbers_of(projections), opened(projections[0])
     pages: list[tiff.Page] = []
     for path in projections:
         one = opened(path)
@@ -127,13 +136,22 @@ def read(case: Case) -> Sinogram:
     stored["axes"] = "slice,view,detector" if "sino" in projections[0].name.lower() else PROJECTIONS
     keys = merged(stored, given)
     if isinstance(keys.get("angles_degrees"), str) and axes_text(keys["axes"]).startswith("view"):
-        check_numbering(projections)
+        check_none_missing(projections, numbers)
     return sinogram_from(tiff.Pages(tuple(pages), first.plane, first.dtype), keys, from_detector=True)
 
 
-def check_numbering(projections: list[Path]) -> None:
+def numbers_of(projections: list[Path]) -> list[int]:
+    """The number in each name that counts the projections."""
+    if len(all_series_in(projections[0].parent)) == 1:
+        for numbers in zip(*(re.findall(r"\d+", path.name) for path in projections), strict=True):
+            if len(set(numbers)) == len(numbers):
+                return [int(number) for number in numbers]
+    raise InputError("holds more than one series of numbered TIFF files; give each scan a folder of its own")
+
+
+def check_none_missing(projections: list[Path], numbers: list[int]) -> None:
     """Evenly spread angles would all be wrong if a projection were missing."""
-    numbers = [int(re.findall(r"\d+", path.stem)[-1]) for path in projections]
-    for path, before, number in zip(projections[1:], numbers, numbers[1:], strict=False):
-        if number - before > numbers[1] - numbers[0] == numbers[-1] - numbers[-2] > 0:
-            raise InputError(f"a projection is missing before {path.name}; restore it, or list the angles in a file")
+    steps = np.diff(numbers)
+    if (gaps := np.flatnonzero(steps > 1.5 * np.median(steps))).size:
+        name = projections[gaps[0] + 1].name
+        raise InputError(f"a projection is missing before {name}; restore it, or list the angles in a file")

@@ -135,7 +135,12 @@ def reference_of(volume: SortedLines, lines: np.ndarray) -> dict[str, SortedLine
     """The middle of the reference lines. A separate scan may number its lines from its own first."""
     if set(volume.slices) - set(lines["slice"].tolist()):
         return {}
-    spans = [Span.of_readout(lines, 0)]
+    lines, reach = lines.copy(), volume.spans[0].size // 2
+    first_samples, stops = kept_samples(lines)
+    lines["skip_before"] += np.maximum(-reach - first_samples, 0)
+    lines["skip_after"] += np.maximum(stops - reach, 0)
+    size = 2 * min(reach, max(-int(first_samples.min()), int(stops.max())))
+    spans = [Span(size, size // 2, slice(0, size))]
     for name, span in zip(("line", "partition"), volume.spans[1:], strict=True):
         first, last, centre = int(lines[name].min()), int(lines[name].max()), span.size // 2 - span.shift
         if not first + (last - first) // 4 <= centre <= last - (last - first) // 4:
@@ -143,8 +148,6 @@ def reference_of(volume: SortedLines, lines: np.ndarray) -> dict[str, SortedLine
         size = span.size if name == "partition" and volume.through == 2 else min(span.size, REFERENCE_LINES)
         spans.append(Span(size, size // 2 - centre, slice(0, size)))
         lines = lines[(lines[name] + spans[-1].shift >= 0) & (lines[name] + spans[-1].shift < size)]
-    if spans[0].size > volume.spans[0].size:
-        return {}
     return {"reference": replace(volume, lines=lines, spans=tuple(spans))}
 
 

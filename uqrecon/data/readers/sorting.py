@@ -42,9 +42,9 @@ class Span:
         step = int(np.diff(np.unique(numbers)).max())
         if first < step:  # the lines that acceleration skips at the edges were encoded too
             first = 0
-        if last < (end := size - 1 if axis.last is None else axis.last) < last + step:
-            last = end
-        return cls.around(axis.centre or size // 2, first, last, size)
+        centre = axis.centre or size // 2
+        end = min(size - 1, centre + (size - 1) // 2) if axis.last is None else axis.last
+        return cls.around(centre, first, end if last < end < last + step else last, size)
 
     @classmethod
     def of_readout(cls, lines: np.ndarray, size: int) -> "Span":

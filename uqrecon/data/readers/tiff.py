@@ -9,7 +9,7 @@ import tifffile
 
 from uqrecon import limits
 from uqrecon.data.case import Case
-from uqrecon.data.readers.bare import is_undescribed, sinogram_from
+from uqrecon.data.readers.bare import sinogram_from
 from uqrecon.data.sidecar import given_keys, sidecar_of
 from uqrecon.data.sinogram import Sinogram
 from uqrecon.errors import InputError, reading
@@ -99,10 +99,7 @@ def array_in(path: Path) -> Pages:
 
 
 def is_stray(case: Case) -> bool:
-    if sidecar_of(case.path):
-        return False
-    with opened(case.path) as file:
-        return len(file.pages.first.shape) != 2 or is_undescribed(case, file.pages.first)
+    return not sidecar_of(case.path) and case.options.angles is None
 
 
 def read(case: Case) -> Sinogram:

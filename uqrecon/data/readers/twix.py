@@ -156,10 +156,10 @@ def lines_of(heads: np.ndarray, places: list[int]) -> np.ndarray:
     lines["skip_before"], lines["skip_after"] = heads["CutOff"]["Pre"], heads["CutOff"]["Post"]
     for ours, theirs in COUNTERS.items():
         lines[ours] = heads["Counter"][theirs]
-    lines["block"] = np.unique(heads["Counter"][["Ida", "Idb", "Idc", "Idd", "Ide"]], return_inverse=True)[1]
     both, calibration = flagged("PATREFANDIMASCAN"), flagged("PATREFSCAN")
     lines["image"] = ~flagged(*NOT_IMAGE) & (both | ~calibration)
     lines["reference"] = ~flagged(*NOT_IMAGE) & (both | calibration)
+    lines["block"][lines["image"]] = blocks_of(heads["Counter"][lines["image"]])
     lines["noise"], lines["reverse"] = flagged("NOISEADJSCAN"), flagged("REFLECT")
     lines["position"] = np.stack([heads["SliceData"]["SlicePos"][name] for name in ("Sag", "Cor", "Tra")], axis=1)
     quaternions = heads["SliceData"]["Quaternion"].astype(float)
@@ -168,6 +168,14 @@ def lines_of(heads: np.ndarray, places: list[int]) -> np.ndarray:
         columns = Rotation.from_quat(quaternions[turned][:, [1, 2, 3, 0]]).as_matrix()
         lines["directions"][turned] = -columns.transpose(0, 2, 1)[:, [1, 0, 2]]
     return lines
+
+
+def blocks_of(counters: np.ndarray) -> np.ndarray | int:
+    """A sequence may use the five free counters for anything. They divide scans only where lines would repeat."""
+    free = counters[["Ida", "Idb", "Idc", "Idd", "Ide"]]
+    if (free == free[:1]).all() or len(np.unique(counters[list(COUNTERS.values())])) > 0.7 * len(np.unique(counters)):
+        return 0
+    return np.unique(free, return_inverse=True)[1]
 
 
 def parts(case: Case) -> list[str]:
