@@ -139,6 +139,16 @@ def test_a_missing_or_broken_projection_is_named(tmp_path):
         only(folder, angles="0:180")
 
 
+@pytest.mark.parametrize("how", [{}, {"imagej": True, "truncate": True}, {"bigtiff": True}, {"compression": "zlib"}])
+def test_a_stack_of_pages_is_read_whole_or_refused(tmp_path, how):
+    path = tmp_path / "stack.tif"
+    tifffile.imwrite(path, (5e4 * np.exp(-chords())).astype(np.uint16), **how)
+    assert_is_the_cylinder(only(path, angles="0:180", axes="view,slice,detector"))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(InputError, match="truncated"):
+        only(path, angles="0:180", axes="view,slice,detector")
+
+
 def test_two_scans_in_one_folder_are_refused_and_a_neighbour_is_not_a_flat(tmp_path):
     for name in ("white_pine", "oak"):
         write_folder(tmp_path / name)

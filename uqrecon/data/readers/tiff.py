@@ -85,6 +85,9 @@ def array_in(path: Path) -> Pages:
             raise InputError("is a colour picture, not a sinogram or projection")
         limits.check_range("the longer side of a page", max(first.shape), 1, limits.SLICES)
         limits.check_range("the number of pages", count, 1, limits.SLICES)
+        file.filehandle.seek(file.pages.next_page_offset or 0)
+        if any(file.filehandle.read(file.tiff.offsetsize)):  # tifffile would just give the pages before the break
+            raise InputError(f"is truncated after page {count}")
         dtype = first.dtype.newbyteorder(file.byteorder)
         if count == 1 and first.is_final and first.description and len(file.series[0].shape) == 3:
             count = min(file.series[0].shape[0], limits.SLICES + 1)  # ImageJ describes only the first of a long stack
