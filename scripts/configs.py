@@ -116,7 +116,7 @@ def trainer(objective: Config, **arguments: Any) -> Config:
 
 def training(name: str) -> Config:
     steps = part("hyperdm_steps", "steps fine_tune", own_steps="@hyperdm_steps", scans="@dataset")
-    trainers = {"trainer": trainer(part("HyperDMObjective"), steps=steps, **FIRST_RATES)}
+    trainers = {"trainer": trainer(part("HyperDMObjective", logarithmic=True), steps=steps, **FIRST_RATES)}
     if name in REDUCTIONS:
         rates = {"learning_rate": 0.001, "kernel_learning_rate": 0.001, "scale_learning_rate": 0.06}
         later = trainer(REDUCTIONS[name], steps="$@steps or @reduction_steps", **rates, freeze_base="@freeze_base")

@@ -24,11 +24,11 @@ def walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     """Files in order, leaving out hidden ones, folders of masks, and our own outputs."""
     seen.add(folder.resolve())
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if path.name.startswith("."):
+        if path.name.startswith(".") or is_output(path):
             continue
         if not path.is_dir():
             yield path
-        elif not (path.resolve() in seen or MASK_FOLDER.fullmatch(path.name) or is_output(path)):
+        elif not (path.resolve() in seen or MASK_FOLDER.fullmatch(path.name)):
             yield from walk(path, seen)
 
 

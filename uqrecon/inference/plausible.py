@@ -32,4 +32,4 @@ def plausible_sample(measurement: Measurement, result: Reconstruction, deviation
         moved = moved - SHRINK * least_squares(replace(measurement, data=physics.forward(moved)))
         change = (moved * unit).sum(1, keepdim=True) / deviation
         change = change / local_size(change, WINDOW)
-    return mean + deviation * change
+    return (mean + deviation * change).abs() if physics.magnitude else mean + deviation * change

@@ -166,6 +166,7 @@ class Reconstructor:
         used = set(self.modality.settings)
         return {
             "modality": custom_name(self.modality) or self.modality.name,
+            "physics": self.modality.options.model_dump(mode="json", exclude_defaults=True),
             "checkpoint": self.checkpoint and self.checkpoint.digest,
             "method": self.method and self.method.digest,
             "acquisitions": [acquisition.model_dump(include=used) for acquisition in self.measure.acquisitions.each],

@@ -10,10 +10,10 @@ import numpy as np
 
 from uqrecon.api import Model, load
 from uqrecon.data.case import Case
-from uqrecon.data.datalist import SPLITS, find_dataset
+from uqrecon.data.datalist import SPLITS, find_dataset, place_in
 from uqrecon.data.formats import suffix_of
 from uqrecon.data.labels import lesion_mask
-from uqrecon.data.nifti import write_nifti
+from uqrecon.data.nifti import needs_nrrd, write_nifti, write_nrrd
 from uqrecon.data.readers import open_scan
 from uqrecon.errors import InputError, reading
 from uqrecon.files import write_json
@@ -79,11 +79,17 @@ class Studies:
     def serve(self, study: Study) -> None:
         """Give the datastore what a viewer will show: the scan itself, or a measurement's reconstruction."""
         case = study.case
-        scan, shown = open_scan(case), self.images / f"{case.name}.nii.gz"
-        if not scan.is_measurement and suffix_of(case.path) != ".nii.gz":
+        scan = open_scan(case)
+        tilted = not scan.is_measurement and needs_nrrd(scan.grid)  # 3D Slicer can't open such a NIfTI file
+        write, shown = (
+            (write_nrrd, self.images / f"{case.name}.nrrd")
+            if tilted
+            else (write_nifti, self.images / f"{case.name}.nii.gz")
+        )
+        if not scan.is_measurement and (tilted or suffix_of(case.path) != ".nii.gz"):
             if not shown.exists() or shown.stat().st_mtime < max(file.stat().st_mtime for file in case.files()):
                 with reading(case.path):
-                    write_nifti(shown, scan.load(truth=True)["image"], scan.grid)
+                    write(shown, scan.load(truth=True)["image"], scan.grid)
             return
         target = self.result(case.name).path("recon") if scan.is_measurement else case.path
         shown.unlink(missing_ok=True)
@@ -114,8 +120,10 @@ class Studies:
         return self.models[path]
 
     def source(self, case: Case) -> Path:
-        """A DICOM folder may hold other series too, so its served copy stands for it."""
-        return self.images / f"{case.name}.nii.gz" if case.series else case.path
+        """A datalist of this one case, since its file or folder may hold others too."""
+        entry = {"image": str(case.path.resolve()), "which_scan": place_in(case, case.path) or None}
+        write_json(path := self.work / "sources" / f"{case.name}.json", {"test": [entry]})
+        return path
 
     def result(self, name: str) -> SavedResult:
         """Computed once for each checkpoint."""

@@ -36,9 +36,12 @@ def recognise(scan: Scan) -> str:
 
 
 def choose_modality(
-    name: str, checkpoint: Checkpoint | None = None, intensity_range: tuple[float, float] | None = None
+    name: str,
+    checkpoint: Checkpoint | None = None,
+    intensity_range: tuple[float, float] | None = None,
+    options: dict[str, Any] | None = None,
 ) -> Modality:
-    """With the physics that a checkpoint's weights rely on."""
+    """With the physics that a checkpoint's weights rely on; or else with the `options`, or a new model's."""
     if checkpoint is None:
-        return modality_named(name, intensity_range)
+        return modality_named(name, intensity_range, options)
     return modality_named(name, intensity_range or checkpoint.record.intensity_range, checkpoint.record.physics)

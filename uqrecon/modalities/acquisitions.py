@@ -21,11 +21,17 @@ class Acquisitions:
 
 
 def choose_acquisitions(
-    modality: Modality, checkpoint: Checkpoint | None = None, several: bool = False, vary: bool = True, **values: Any
+    modality: Modality,
+    checkpoint: Checkpoint | None = None,
+    several: bool = False,
+    vary: bool = True,
+    mixed: bool = True,
+    **values: Any,
 ) -> Acquisitions:
     """The checkpoint's or the modality's acquisitions, under every combination of the values that were set.
 
-    Only a run that takes `several` goes past the first of them, and only if it may `vary` them.
+    Only a run that takes `several` goes past the first of them, and only if it may `vary` them. Then, if `mixed`,
+    training also draws the modality's flawed and random acquisitions.
     """
     asked = {name: given for name, given in values.items() if given is not None}
     for name, given in asked.items():
@@ -43,4 +49,4 @@ def choose_acquisitions(
         for chosen in itertools.product(*asked.values())
     ]
     each = list(dict.fromkeys(combined))
-    return Acquisitions(each, frozenset(asked), modality.training_mix(each, asked) if vary else each)
+    return Acquisitions(each, frozenset(asked), modality.training_mix(each, asked) if vary and mixed else each)

@@ -66,9 +66,7 @@ class Checkpoint:
     record: Record
     weights: dict[str, Tensor]
     stored: dict[str, Any] | None = None  # the record as a file had it
-    private: Seen = field(
-        default_factory=dict
-    )  # marks that could tell who a patient is, which stay in the run's folder
+    private: Seen = field(default_factory=dict)  # what could tell who a patient is; it stays in the run's folder
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":

@@ -13,6 +13,7 @@ import torch
 
 from uqrecon.devices import keep_freed_memory
 from uqrecon.errors import InputError, plain_errors, report_briefly
+from uqrecon.pipeline.resuming import keep_version_1_recipe
 from uqrecon.resources import CONFIGS
 from uqrecon.seeds import seed_of, seeded
 from uqrecon.settings import Settings, is_path
@@ -45,6 +46,7 @@ def tidy_settings(parser: Any) -> None:
     given = {key: value for key, value in plain.items() if key in Settings.model_fields}
     checked = Settings(**given)
     parser.update({key: getattr(checked, key) for key in given})
+    keep_version_1_recipe(parser)
 
 
 def as_paths(value: Any) -> Any:

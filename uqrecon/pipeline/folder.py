@@ -18,6 +18,7 @@ from uqrecon.model.checkpoint import SEEN_FILE
 from uqrecon.outputs.records import records_in
 from uqrecon.ownership import CASE_FILE, RUN_FILE, check_replaceable, is_output, looks_ours, note
 from uqrecon.physics.acquisition import Acquisition
+from uqrecon.pipeline.resuming import begun_in
 
 TABLES = ("datalist.json", "metrics.csv", "scorecard.csv", "scorecard.json", "report.html")
 MODELS = ("model.pt", SEEN_FILE)
@@ -98,6 +99,7 @@ def claim(folder: Path, settings: dict[str, Any], writes: Sequence[str] = ()) ->
             if earlier and has_results(folder) and (difference := changed_setting(earlier, settings)):
                 raise InputError(f"{folder}: holds results of other settings ({difference}); choose another output_dir")
             note(folder, [])
+            settings["begun_in"] = begun_in(earlier or settings)
             write_json(folder / RUN_FILE, settings)
         ranks.barrier()
         yield

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -102,7 +103,9 @@ class Trainer(Engine):
 
     def recipe(self) -> dict[str, Any]:
         """Everything but the step count and the data that decides what this phase learns."""
-        settings = {key: value for key, value in vars(self.objective).items() if type(value) in (int, float, str)}
+        usual = {name: argument.default for name, argument in signature(type(self.objective)).parameters.items()}
+        plain = {key: value for key, value in vars(self.objective).items() if type(value) in (bool, int, float, str)}
+        settings = {key: value for key, value in plain.items() if key != "training" and value != usual.get(key)}
         if not name_of(self.objective).startswith("uqrecon."):
             settings["objective"] = name_of(self.objective)
         if (self.weight_decay, self.betas, self.clip, self.widest_kernel) != (0, (0.9, 0.99), 1, math.inf):
