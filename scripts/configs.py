@@ -50,7 +50,7 @@ def model(kept: bool = True, **arguments: Any) -> Config:
     shape = dict.fromkeys(["stages", "varied_stages", "widths", "residual_width", "error_widths", "spread"])
     network = part("build_network", "device seed mixed_precision denoiser", checkpoint="@saved", modality="@kind")
     sampler = part("Sampler", "preset weight_sets trajectories seed", steps="@sampler_steps", network="@network_def")
-    reconstructor = part("Reconstructor", "sampler measure level" + " slice_stride" * kept, **arguments)
+    reconstructor = part("Reconstructor", "sampler measure level check" + " slice_stride" * kept, **arguments)
     return {
         "network_def": network | shape,
         "sampler": sampler

@@ -104,7 +104,7 @@ def test_shipped_model_reconstructs_with_error_bars_and_no_training(modality, di
     ("modality", "settings", "calibrated"),
     [
         ("ct", {"views": 33, "geometry": "fan", "photons": 1e5}, True),
-        ("ct", {"views": 120}, True),
+        ("ct", {"views": 90}, True),
         ("ct", {"views": 7}, False),
         ("ct", {"photons": 1e3}, False),
         ("mri", {"acceleration": 6, "coils": 4}, True),

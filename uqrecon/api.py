@@ -87,7 +87,8 @@ class Model:
         measure = Measured(modality, acquisitions, network.device, settings.image_size, scoring=False)
         drawn = settings.preset, settings.weight_sets, settings.trajectories, settings.sampler_steps
         sampler = Sampler(network, checkpoint, *drawn, settings.seed, settings.save_samples, settings.sample_kind)
-        return Reconstructor(sampler, measure, checkpoint, settings.method, settings.level, settings.slice_stride)
+        how = settings.method, settings.level, settings.slice_stride, settings.check
+        return Reconstructor(sampler, measure, checkpoint, *how)
 
     def reconstruct(
         self, scan: Any, affine: Any = None, name: str | None = None, part: str | None = None, **changes: Any

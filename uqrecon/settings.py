@@ -83,6 +83,7 @@ class Results(BaseModel):
         "calibrated", "Samples that spread as the calibrated error does, or the model's own draws"
     )
     calibration_draws: int = define(8, "Random acquisitions for each patient in a broad calibration", 0, 1000)
+    check: bool = define(True, "Refuse a measurement that no image explains; if false, it only gets no error bar")
     probes: bool = define(True, "Run the scorecard's noise, lesion and region tests")
     report: bool = define(True, "Write the scorecard and report.html")
 

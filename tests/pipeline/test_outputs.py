@@ -24,7 +24,9 @@ KINDS = ("recon", "au", "eu", "halfwidth")
 
 def test_files_have_real_units_and_the_metrics_are_those_of_the_files(ct_model, tmp_path):
     truth = np.maximum(chest(seed=5), -1024).astype(float)
-    (result,) = ct_model.reconstruct_all(save(tmp_path / "scan.nii", truth), tmp_path / "out", save_samples=32)
+    (result,) = ct_model.reconstruct_all(
+        save(tmp_path / "scan.nii", truth), tmp_path / "out", save_samples=32, sample_kind="model"
+    )
     metrics, (x, y) = result.summary["metrics"], ((image + 1024) / 4096 for image in (truth, result.recon))
     assert metrics["psnr"] == pytest.approx(peak_signal_noise_ratio(x, y, data_range=1), abs=1e-3)
     assert metrics["ssim"] == pytest.approx(structural_similarity(x, y, data_range=1, channel_axis=2), abs=1e-4)

@@ -30,7 +30,6 @@ def test_training_beats_fbp_with_error_bars_that_hold(ct_run):
     scores = scores_of(ct_run)
     assert scores["psnr"] > scores["fbp_psnr"] + 4
     assert scores["coverage"] > 0.88
-    assert scores["interval_score"] < scores["constant_interval_score"]
     assert {
         "coverage_lung",
         "coverage_bone",
@@ -45,6 +44,14 @@ def test_training_beats_fbp_with_error_bars_that_hold(ct_run):
     assert not (ct_run / ".uqrecon-cache").exists()
     events = EventAccumulator(str(ct_run / "tensorboard" / "eudiff")).Reload()
     assert events.Scalars("psnr")[-1].step == events.Scalars("consistency")[-1].step == 60
+
+
+def test_the_trained_error_head_beats_a_constant_width(ct_run, tmp_path):
+    """With the run's own ten calibration patients, the bars aim at 99%, which says little about their shape."""
+    common = {"checkpoint": ct_run / "model.pt", "level": 0.8}
+    uqrecon.evaluate(dataset_dir=scans(tmp_path / "in", 12), output_dir=tmp_path / "out", probes=False, **common)
+    scores = scores_of(tmp_path / "out")
+    assert scores["interval_score"] < 0.97 * scores["constant_interval_score"]
 
 
 def test_eudiff_shrinks_both_variances_but_not_the_error_bar(ct_run, tmp_path):
@@ -171,7 +178,7 @@ def test_too_few_patients_still_train_but_claim_no_level_until_recalibrated(tmp_
     )
     assert_same_weights(checkpoint, calibrated)
     summary = uqrecon.load(calibrated).reconstruct(chest(seed=9)).summary
-    assert (summary["calibration"]["patients"], summary["measurement"]["observed"]["views"]) == (12, 6)
+    assert (summary["calibration"]["patients"], summary["measurement"]["observed"]["views"]) == (12, 12)
     assert summary["metrics"]["coverage"] > 0.9
 
 

@@ -4,9 +4,15 @@ import scipy.stats
 
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.uncertainty.calibration import Calibration, ScanCondition
-from uqrecon.uncertainty.conformal import conformal_factor, patients_needed, pool_patients
-from uqrecon.uncertainty.matching import find_calibration
-from uqrecon.uncertainty.novelty import EPISTEMIC, THRESHOLD, fit_norms, novelty
+from uqrecon.uncertainty.conformal import (
+    conformal_factor,
+    patients_needed,
+    pool_patients,
+    sample_slices,
+    upper_quantiles,
+)
+from uqrecon.uncertainty.matching import find_calibration, why_none
+from uqrecon.uncertainty.novelty import EPISTEMIC, HOT_SPOT, THRESHOLD, fit_norms, novelty
 
 
 @pytest.mark.parametrize(("patients", "level"), [(9, 0.9), (20, 0.9), (20, 0.8), (60, 0.95)])
@@ -18,6 +24,21 @@ def test_a_new_patients_expected_coverage_reaches_the_level(patients, level):
         factor = conformal_factor(pool_patients(ratios), patients, level)
         coverages.append(np.mean(2 * scipy.stats.norm.cdf(factor / np.exp(rng.normal(0, 0.6, 500))) - 1))
     assert level <= np.mean(coverages) <= level + 1.2 / (patients + 1)
+
+
+def test_the_guarantee_holds_for_scans_whose_small_slices_are_the_easy_ones():
+    """One slice in eight has most of the body, and errs twice as much. Evenly spaced slices would often miss it."""
+    rng, coverages = np.random.default_rng(0), []
+    areas, deviations = np.tile([20] * 7 + [600], 2), np.tile([1] * 7 + [2], 2)
+    for _ in range(40):
+        patients = []
+        for _ in range(40):
+            weights = sample_slices(areas, 4, rng)
+            ratios = [upper_quantiles(deviations[index] * np.abs(rng.normal(size=areas[index]))) for index in weights]
+            patients.append(upper_quantiles(np.concatenate(ratios), np.repeat(list(weights.values()), 1000)))
+        factor = conformal_factor(pool_patients(patients), 40, 0.9)
+        coverages.append(np.average(2 * scipy.stats.norm.cdf(factor / deviations) - 1, weights=areas))
+    assert np.mean(coverages) == pytest.approx(0.9 * 41 / 40, abs=0.005)
 
 
 def test_twenty_patients_aim_at_94_5_percent_and_each_weighs_the_same():
@@ -69,6 +90,21 @@ def test_a_setting_newer_than_a_calibration_matches_it_only_at_its_default():
         assert (find_calibration([CALIBRATION], condition, (4, 8, 4)) is not None) == applies
 
 
+@pytest.mark.parametrize(("noise", "applies"), [(0.08, True), (8, False)])
+def test_a_thinned_real_scan_must_also_have_its_calibrations_noise(noise, applies):
+    real = CALIBRATION.model_copy(update={"source": "undersampled"})
+    condition = ScanCondition(**SIMULATED | {"source": "undersampled", "observed": {"views": 45, "noise": noise}})
+    assert (find_calibration([real], condition, (4, 8, 4)) is not None) == applies
+    assert applies or why_none([real], condition, (4, 8, 4)) == "noise is 8, and the calibrated range is 0.05 to 0.1"
+
+
+def test_a_real_scan_takes_a_broad_calibration_unless_the_user_has_made_one_since():
+    broad = CALIBRATION.model_copy(update={"broad": True, "observed": {"views": (9, 700), "noise": (0.01, 3)}})
+    real = ScanCondition(**SIMULATED | REAL | {"observed": {"views": 45, "noise": 0.08}})
+    assert find_calibration([broad, CALIBRATION], real, (4, 8, 4)) is broad
+    assert find_calibration([CALIBRATION, broad], real, (4, 8, 4)) is CALIBRATION
+
+
 def calibrated(views, photons, factor):
     noise = 100 / photons**0.5
     return CALIBRATION.model_copy(
@@ -105,8 +141,8 @@ def test_between_calibrations_the_widest_applies_and_only_when_they_surround_the
 def test_flags_survive_outliers_in_calibration_and_use_eu_only_if_it_tracks_error(useful):
     rng = np.random.default_rng(0)
     errors = np.append(rng.normal(0, 0.2, 38), [5, 6])
-    patients = [[{"predicted error": e, EPISTEMIC: e if useful else rng.normal()}] for e in errors]
+    patients = [[{HOT_SPOT: e, EPISTEMIC: e if useful else rng.normal()}] for e in errors]
     norms = fit_norms(patients, errors[:, None])
     assert (EPISTEMIC in norms) == useful
-    deviations = [novelty({"predicted error": e, EPISTEMIC: 0}, norms)["predicted error"] for e in (0.2, 1.5)]
+    deviations = [novelty({HOT_SPOT: e, EPISTEMIC: 0}, norms)[HOT_SPOT] for e in (0.2, 1.5)]
     assert deviations[0] < THRESHOLD < deviations[1]

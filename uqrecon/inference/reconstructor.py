@@ -12,6 +12,7 @@ from uqrecon.data.case import Case
 from uqrecon.data.scan import Batch, Volume
 from uqrecon.devices import device_name, full_precision
 from uqrecon.errors import InputError, naming
+from uqrecon.inference.check import DIVERGED, WORSE_THAN_NOTHING, complaint
 from uqrecon.inference.measured import MeasuredScan
 from uqrecon.inference.methods import Method, OtherMethod, Sampler
 from uqrecon.inference.plausible import plausible_sample
@@ -45,9 +46,11 @@ class Reconstructor:
         method: str | Method | None = None,
         level: float | None = None,
         slice_stride: int = 1,
+        check: bool = True,
     ) -> None:
         self.sampler, self.measure, self.checkpoint, self.slice_stride = sampler, measure, checkpoint, slice_stride
         self.modality, self.method = measure.modality, None if method is None else OtherMethod(method)
+        self.check = check
         self.level = level or (checkpoint.record.level if checkpoint else LEVEL)
         if self.method and sampler.draws:
             raise InputError(f"sample_kind is model, but the method {self.method.name} draws no samples")
@@ -67,6 +70,13 @@ class Reconstructor:
 
     def open(self, volume: Volume) -> MeasuredScan:
         return MeasuredScan(volume, self.measure, self.sampler.seed)
+
+    def verify(self, measured: MeasuredScan) -> str | None:
+        """Why the measurement can't be trusted, if it is to be reconstructed all the same."""
+        with naming(measured.scan.path):
+            if (fault := complaint(measured)) and self.check:
+                raise InputError(f"{fault}. To see an image anyway, with no error bar, set check to false")
+        return fault
 
     def estimate(self, measurement: Measurement) -> Reconstruction:
         with full_precision(self.measure.device):
@@ -116,7 +126,8 @@ class Reconstructor:
         measured = self.open(volume)
         modality, condition, sampling = measured.modality, measured.condition, self.sampler.sampling
         indices, grid = range(0, volume.scan.slices, self.slice_stride), measured.grid.thinned(self.slice_stride)
-        calibration, lack = self.calibration_for(condition)
+        fault = self.verify(measured)
+        calibration, lack = (None, fault) if fault else self.calibration_for(condition)
         factor = calibration.factor(self.level) if calibration else None
         reference = None if condition.source == "measured" else measured.reference
         preset = next((name for name, drawn in PRESETS.items() if drawn == astuple(sampling)[:2]), None)
@@ -136,7 +147,11 @@ class Reconstructor:
     def checked_slices(self, run: ScanRun) -> Iterator[SliceResult]:
         """The run's slices, flagged where they are unlike the calibration data."""
         images, summary = [], run.summary
+        judged = self.check and run.measured.scan.is_measurement and not self.method
         for result in self.slices(run.measured, run.indices, run.factor):
+            if judged and result.residual > WORSE_THAN_NOTHING:
+                with naming(run.measured.scan.path):
+                    raise InputError(f"slice {run.written_index(result.index)} {DIVERGED}")
             deviations = novelty(result.signals, run.calibration.norms if run.calibration else {})
             if deviations:
                 summary["novelty"] = max(*deviations.values(), summary["novelty"] or -1e9)

@@ -70,6 +70,7 @@ class Modality(ABC):
     Attributes:
         settings: The `Acquisition` fields that it uses.
         score_unit, score_span: The unit of RMSE and widths, and the data range in that unit.
+        misfit_limit, slips: The most that a sound measurement leaves unexplained, and the likely causes of more.
         architecture, fresh_options: What a model gets that is trained from nothing.
     """
 
@@ -84,6 +85,8 @@ class Modality(ABC):
     acquisitions: tuple[Acquisition, ...]
     intensity_range: tuple[float, float] | None = None
     has_lungs = False
+    misfit_limit = 0.3
+    slips = "the data or their description are wrong"
 
     def __init__(
         self, intensity_range: tuple[float, float] | None = None, options: dict[str, Any] | None = None

@@ -58,6 +58,11 @@ class CT(Modality):
     settings = ("views", "geometry", "photons", "noise", "simulator")
     acquisitions = (Acquisition(),)
     truncated = False
+    misfit_limit = 0.035
+    slips = (
+        "the angles are wrong (their range, direction, order or end point); a distance or detector_offset is wrong; "
+        "a fan beam is called parallel; or the object moved"
+    )
 
     def __init__(
         self, intensity_range: tuple[float, float] | None = None, options: dict[str, Any] | None = None

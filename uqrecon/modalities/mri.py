@@ -1,5 +1,6 @@
 """MRI: magnitudes in any unit, k-space and brains."""
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -57,6 +58,10 @@ class MRI(Modality):
         counts_coils=True,
         training_pixels=64 * 256,
     )
+    slips = (
+        "the axes are in another order; the sensitivities or the mask belong to another scan; "
+        "or the lines aren't from one Cartesian image"
+    )
     settings = ("acceleration", "center_fraction", "mask", "coils", "noise", "simulator")
     acquisitions = tuple(Acquisition(acceleration=r, coils=c, noise=0.01) for c in (1, 8) for r in (4, 8))
 
@@ -67,6 +72,12 @@ class MRI(Modality):
         self.architecture = {"channels": self.options.channels, "correction_limit": 0.5, "finishing": True}
         if intensity_range is not None:
             raise InputError("intensity_range is for CT; MRI is scaled from its measurement")
+
+    def suited_to(self, volume: Volume) -> "MRI":
+        """Coil maps of our own estimate leave more unexplained, through no fault of the scan."""
+        suited = copy.copy(self)
+        suited.misfit_limit = 0.5 if getattr(volume.scan, "sensitivities", None) is None else 0.3
+        return suited
 
     def training_mix(self, acquisitions: list[Acquisition], asked: Collection[str]) -> list[Acquisition]:
         """Mostly the broad simulator, since a model that knows only clean scans fails on real ones."""

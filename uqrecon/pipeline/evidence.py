@@ -62,7 +62,7 @@ def collect(
     reconstructor, volume = evaluator.reconstructor.quick(), evaluator.volume(case)
     if not volume.scan.complete:
         raise InputError(f"{case.path}: isn't fully sampled, so it has no truth to calibrate against")
-    whole = reconstructor.open(volume)
+    reconstructor.verify(whole := reconstructor.open(volume))
     areas = np.array([whole.reference.body(truth).sum() for truth in whole.truths()])
     rng, side, collected = numpy_rng(whole.name, "calibration"), max(whole.grid.stack_shape[1:]), []
     for acquisition in acquisitions:

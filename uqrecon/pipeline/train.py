@@ -43,6 +43,7 @@ def inspect(evaluator: Evaluator, case: Case) -> list[str]:
         if evaluator.load.cache:
             evaluator.load.cache.fill(case, scan)
     measured = evaluator.reconstructor.open(evaluator.volume(case))
+    evaluator.reconstructor.verify(measured)
     if case.split == "test":
         lesion_mask(case, scan, measured.grid)
     return measured.notes
