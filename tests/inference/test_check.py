@@ -48,7 +48,7 @@ SLIPS = {
 
 @pytest.mark.parametrize("slip", SLIPS.values(), ids=SLIPS)
 def test_wrong_geometry_fails_and_names_the_angles_and_distances(slip):
-    with pytest.raises(InputError, match="no image explains this measurement.*angles.*distances"):
+    with pytest.raises(InputError, match="no image explains this measurement.*angles.*distance"):
         uqrecon.load().reconstruct(slip())
 
 

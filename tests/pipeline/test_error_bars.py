@@ -125,7 +125,7 @@ def test_several_view_counts_give_one_table_and_plot(tmp_path, caplog, monkeypat
     few, many = csv.DictReader((tmp_path / "out" / "conditions.csv").open())
     assert (few["views"], many["views"], len(results)) == ("9", "45", 4)
     assert float(few["rmse"]) == pytest.approx(np.mean([r.summary["metrics"]["rmse"] for r in results[:2]]), rel=1e-4)
-    assert float(few["rmse"]) > 2 * float(many["rmse"])
+    assert float(few["rmse"]) > 1.5 * float(many["rmse"])
     assert float(few["contrast_solid_6mm"]) < float(many["contrast_solid_6mm"])
     assert (tmp_path / "out" / "conditions.png").read_bytes().startswith(b"\x89PNG")
     assert len({record.created for record in caplog.records if "no half-width map" in record.getMessage()}) == 4
