@@ -33,7 +33,7 @@ def complaint(measured: MeasuredScan) -> str | None:
         return None
     slices, limit = measured.scan.slices, measured.modality.misfit_limit
     indices = sorted({int((place + 0.5) * slices / SLICES) for place in range(SLICES)})
-    measurements = [measured.sample(measured.batch([index])).measurement for index in indices]
+    measurements = [measured.sample_of([index]).measurement for index in indices]
     with full_precision(measured.measure.device):
         left = least_misfit(max(measurements, key=lambda m: float(m.data.norm() * m.scale)), limit)
     if left < limit:

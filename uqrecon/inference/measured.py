@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +31,7 @@ class MeasuredScan:
     def __init__(self, volume: Volume, measure: Measured, seed: int) -> None:
         self.volume, self.scan, self.measure = volume, volume.scan, measure
         self.acquisition, self.grid = measure.acquisitions.each[0], measure.grid(self.scan)
+        self.last: tuple[list[int], Sample] | None = None
         with naming(self.scan.path):
             if self.scan.modality not in (None, measure.modality.name):
                 found, wanted = str(self.scan.modality).upper(), measure.modality.name.upper()
@@ -47,7 +49,7 @@ class MeasuredScan:
 
     def under(self, acquisition: Acquisition) -> "MeasuredScan":
         other = copy(self)
-        other.acquisition = acquisition
+        other.acquisition, other.last = acquisition, None
         vars(other).pop("condition", None)
         return other
 
@@ -66,13 +68,20 @@ class MeasuredScan:
     def sample(self, batch: Batch) -> Sample:
         return self.measure(batch)["sample"]
 
-    def batches(self, indices: Sequence[int]) -> Iterator[Batch]:
+    def sample_of(self, indices: Sequence[int]) -> Sample:
+        """The last is kept, since the condition, the check and the reconstruction of one slice all ask for it."""
+        if self.last is None or self.last[0] != list(indices):
+            self.last = list(indices), self.sample(self.batch(indices))
+        return self.last[1]
+
+    def groups(self, indices: Sequence[int]) -> Iterator[Sequence[int]]:
+        """As many slices at a time as the device works best on."""
         if card := card_bytes(self.measure.device):
             size = int(card / 4 / slice_bytes(self.scan, self.grid)) or 1
         else:
             size = min(8, CACHED_PIXELS // ((1 + self.scan.coils // 4) * max(self.grid.stack_shape[1:]) ** 2)) or 1
         size = 1 if self.is_broad else size
-        return (self.batch(indices[first : first + size]) for first in range(0, len(indices), size))
+        return (indices[first : first + size] for first in range(0, len(indices), size))
 
     @cached_property
     def condition(self) -> ScanCondition:
@@ -80,18 +89,18 @@ class MeasuredScan:
         return self.condition_of(self.scan.slices // 2)
 
     def condition_of(self, index: int) -> ScanCondition:
-        sample = self.sample(self.batch([index]))
-        kind, observed = self.modality.observe(sample)
-        size = max(self.grid.stack_shape[1:])
+        sample = self.sample_of([index])
+        (kind, observed), measurement = self.modality.observe(sample), sample.measurement
+        difficulty = tuple(measurement.physics.describe(measurement.data)[0, :2].tolist())
+        condition = ScanCondition(kind, sample.source, None, max(self.grid.stack_shape[1:]), observed, {}, difficulty)
         if sample.source == "measured":
-            return ScanCondition(kind, sample.source, None, size, observed)
+            return condition
         declared = self.modality.declare(self.acquisition, sample.source)
-        applied = self.acquisition.numbers(self.modality.settings)
-        return ScanCondition(kind, sample.source, declared, size, observed, applied)
+        return replace(condition, declared=declared, applied=self.acquisition.numbers(self.modality.settings))
 
     def truths(self) -> Iterable[np.ndarray]:
-        for batch in self.batches(range(self.scan.slices)):
-            yield from self.modality.truth(batch, self.grid)[:, 0].numpy()
+        for indices in self.groups(range(self.scan.slices)):
+            yield from self.modality.truth(self.batch(indices), self.grid)[:, 0].numpy()
 
     @cached_property
     def reference(self) -> Reference:

@@ -9,7 +9,6 @@ from uqrecon.inference.scoring import spread_out
 from uqrecon.inference.trials import region_trials
 from uqrecon.modalities.lesions import place_nodules
 from uqrecon.seeds import numpy_rng, torch_rng
-from uqrecon.uncertainty.regions import predicted_error
 
 NOISE, REPEATS, SLICES, CASES = 0.02, 4, 3, 32
 
@@ -19,7 +18,7 @@ def probe_noise(run: ScanRun) -> None:
     measured, sampling = run.measured, run.reconstructor.sampler.sampling
     reconstructor = run.reconstructor.drawing(replace(sampling, weight_sets=1, trajectories=2))
     for index in spread_out(measured.scan.slices, SLICES):
-        sample = measured.sample(measured.batch([index]))
+        sample = measured.sample_of([index])
         assert sample.truth is not None
         noisy = sample.measurement.with_noise(NOISE, REPEATS, torch_rng(measured.name, index, "probe"))
         images, truth = noisy.in_units(reconstructor.estimate(noisy).mean), sample.measurement.in_units(sample.truth)
@@ -54,11 +53,11 @@ def probe_regions(run: ScanRun) -> None:
     if not (basis := run.summary["calibration"] and run.summary["calibration"]["regions"]):
         return
     for result in reconstructor.slices(measured, spread_out(measured.scan.slices, SLICES)):
-        for trial in region_trials(reconstructor, measured, result):
-            reach = basis["factor"] * float(predicted_error(trial.terms, basis["weights"]))
+        for trial in region_trials(reconstructor, measured, result, measured.condition.difficulty):
+            reach = trial.region.halfwidth(basis)
             run.tally.count(**{f"in region_{trial.kind}": 1, f"covered region_{trial.kind}": trial.error <= reach})
             if trial.kind == "discs":
-                run.tally.count(narrowing=run.factor * trial.terms[1] / reach)
+                run.tally.count(narrowing=run.factor * trial.region.pixel_error / reach)
 
 
 class ProbeHandler(Handler):

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from uqrecon.data.case import Case
-from uqrecon.data.scan import Batch, Volume
+from uqrecon.data.scan import Volume
 from uqrecon.devices import device_name, full_precision
 from uqrecon.errors import InputError, naming
 from uqrecon.inference.check import DIVERGED, WORSE_THAN_NOTHING, complaint
@@ -20,7 +20,7 @@ from uqrecon.inference.run import ScanRun
 from uqrecon.inference.sampling import Reconstruction
 from uqrecon.inference.slices import SliceResult, in_real_units
 from uqrecon.modalities import custom_name
-from uqrecon.modalities.base import SOURCES
+from uqrecon.modalities.base import SOURCES, Sample
 from uqrecon.modalities.transforms import Measured
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.model.error_head import QUANTILE
@@ -85,8 +85,7 @@ class Reconstructor:
             raise InputError("the reconstruction isn't finite; check the scan's units")
         return result
 
-    def reconstruct(self, measured: MeasuredScan, batch: Batch, factor: float | None = None) -> list[SliceResult]:
-        sample = measured.sample(batch)
+    def reconstruct(self, measured: MeasuredScan, sample: Sample, factor: float | None = None) -> list[SliceResult]:
         with naming(measured.scan.path), full_precision(self.measure.device):
             result = self.estimate(sample.measurement)
             if count := self.sampler.samples - self.sampler.draws:
@@ -99,8 +98,8 @@ class Reconstructor:
     def slices(
         self, measured: MeasuredScan, indices: Sequence[int] | None = None, factor: float | None = None
     ) -> Iterator[SliceResult]:
-        for batch in measured.batches(range(measured.scan.slices) if indices is None else indices):
-            yield from self.reconstruct(measured, batch, factor)
+        for group in measured.groups(range(measured.scan.slices) if indices is None else indices):
+            yield from self.reconstruct(measured, measured.sample_of(group), factor)
 
     def calibrations(self) -> list[Calibration]:
         """Those of the checkpoint, if they were made for this very method."""

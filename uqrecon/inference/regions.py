@@ -8,7 +8,7 @@ import numpy as np
 from uqrecon.data.grid import Grid
 from uqrecon.inference.run import Handler, ScanRun
 from uqrecon.inference.slices import SliceResult
-from uqrecon.uncertainty.regions import error_terms, predicted_error
+from uqrecon.uncertainty.regions import Region
 
 COLUMNS = ("label", "voxels", "volume_mm3", "mean", "low", "high")
 
@@ -28,11 +28,8 @@ class RegionSums:
         for label in np.unique(labels[labels > 0]).tolist():
             region, reach = labels == label, 0.0
             if self.calibration and halfwidth is not None:
-                terms, basis = (
-                    error_terms(region, recon, halfwidth / self.calibration["factor"]),
-                    self.calibration["regions"],
-                )
-                reach = basis["factor"] * float(predicted_error(terms, basis["weights"]))
+                predicted = halfwidth / self.calibration["factor"]
+                reach = Region.of(region, recon, predicted).halfwidth(self.calibration["regions"])
             self.sums[label] += region.sum() * np.array([1, recon[region].mean(dtype=float), reach])
 
     def rows(self, grid: Grid) -> list[dict[str, Any]]:

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.ndimage
 import skimage
-import torch
 
 from uqrecon.inference.measured import MeasuredScan
 from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.inference.slices import SliceResult
 from uqrecon.modalities.lesions import Nodule, disc, place_nodules
 from uqrecon.seeds import numpy_rng
-from uqrecon.uncertainty.regions import Trial, error_terms
+from uqrecon.uncertainty.regions import Region, Trial
 
 DISCS, RADII, SUPERPIXELS, SMALLEST_ORGAN, LESIONS = 16, (3, 8), 40, 20, 6
 
@@ -42,7 +41,9 @@ def lesions(measured: MeasuredScan, truth: np.ndarray, rng: np.random.Generator)
     return [Nodule("lesion", share, truth[share > 0].mean() + span * rng.uniform(0.03, 0.25)) for share in shares]
 
 
-def region_trials(reconstructor: Reconstructor, measured: MeasuredScan, result: SliceResult) -> list[Trial]:
+def region_trials(
+    reconstructor: Reconstructor, measured: MeasuredScan, result: SliceResult, difficulty: tuple[float, ...]
+) -> list[Trial]:
     """Those of a reconstructed slice. An image is measured and reconstructed once more, with nodules in it."""
     rng, body = numpy_rng(measured.name, result.index, "regions"), measured.reference.body(result.maps["truth"])
     found = [("discs", share >= 0.5, result) for share in discs(body, DISCS, RADII, rng)]
@@ -53,11 +54,12 @@ def region_trials(reconstructor: Reconstructor, measured: MeasuredScan, result: 
         nodules = lesions(measured, image[0, 0].numpy(), rng)
         for nodule in nodules:
             image = nodule.insert(image)
-        (inserted,) = reconstructor.reconstruct(measured, batch | {"image": torch.as_tensor(image)})
+        (inserted,) = reconstructor.reconstruct(measured, measured.sample(batch | {"image": image}))
         found += [("nodules", nodule.share >= 0.5, inserted) for nodule in nodules]
-    return [trial(kind, region, shown) for kind, region, shown in found if region.any()]
-
-
-def trial(kind: str, region: np.ndarray, result: SliceResult) -> Trial:
-    recon, truth = result.maps["recon"], result.maps["truth"]
-    return Trial(kind, abs(float(np.mean(recon[region] - truth[region]))), error_terms(region, recon, result.predicted))
+    trials = []
+    for kind, inside, shown in found:
+        if inside.any():
+            recon, truth = shown.maps["recon"], shown.maps["truth"]
+            error = abs(float(np.mean(recon[inside] - truth[inside])))
+            trials.append(Trial(kind, error, Region.of(inside, recon, shown.predicted), difficulty))
+    return trials

@@ -48,8 +48,9 @@ def judge(
     evidence: list[Evidence] = []
     for result in reconstructor.slices(measured, list(weights)):
         if len(ratios := body_ratios(measured, result)):
-            trials = region_trials(reconstructor, measured, result) if with_regions and not evidence else []
             condition = measured.condition_of(result.index) if measured.is_broad else measured.condition
+            wanted = with_regions and not evidence
+            trials = region_trials(reconstructor, measured, result, condition.difficulty) if wanted else []
             about = upper_quantiles(ratios), trials, result.signals, result.peak_error or 0.0
             evidence.append(Evidence(patient, condition, weights[result.index], *about))
     return evidence

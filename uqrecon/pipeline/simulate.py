@@ -29,8 +29,8 @@ def run_simulation(scans: Scans, measure: Measured, output_dir: Path, seed: int)
             if (scan := open_scan(case)).is_measurement:
                 raise InputError("is a measurement already; simulate takes an image")
             measured, stacks = MeasuredScan(Volume.of(scan), measure, seed), defaultdict(list)
-            for batch in measured.batches(range(scan.slices)):
-                sliced, fixed = measured.modality.export(measured.sample(batch), measured.grid)
+            for indices in measured.groups(range(scan.slices)):
+                sliced, fixed = measured.modality.export(measured.sample_of(indices), measured.grid)
                 for key, values in sliced.items():
                     stacks[key].append(values)
         fixed["affine"] = np.diag([*[measured.grid.millimetres] * 3, 1]) @ fixed["affine"]

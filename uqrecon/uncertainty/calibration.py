@@ -21,6 +21,7 @@ class ScanCondition:
         size: The slice's longer side.
         observed: What the data themselves show, such as the number of views and the noise.
         applied: The acquisition that we applied, in numbers.
+        difficulty: How noisy and how sparse the data are, as the network is told.
     """
 
     kind: str
@@ -29,6 +30,7 @@ class ScanCondition:
     size: int
     observed: dict[str, float]
     applied: dict[str, float] = field(default_factory=dict)
+    difficulty: tuple[float, ...] = (0.0, 0.0)
 
     def __str__(self) -> str:
         shown = ", ".join(f"{name} {value:.3g}" for name, value in self.observed.items())
@@ -87,6 +89,6 @@ class Calibration(BaseModel):
             "condition": str(self),
             "source": self.source,
             "broad": self.broad,
-            "regions": self.regions and self.regions.basis(level),
+            "regions": self.regions and self.regions.basis(level, condition.difficulty),
             "statement": statement,
         }
