@@ -16,6 +16,7 @@ from tests.support import brain, centred_fft, chest, save
 from uqrecon.data.datalist import find_dataset
 from uqrecon.data.formats import ReadOptions
 from uqrecon.data.readers import open_scan
+from uqrecon.data.sidecar import is_sidecar
 from uqrecon.errors import InputError
 from uqrecon.label.guards import self_contained
 
@@ -68,6 +69,7 @@ def test_every_format_gives_the_same_kspace_by_options_or_sidecar(tmp_path, name
     plain = cases(path)[0].digest()
     path.with_suffix(".json").write_text(json.dumps({"axes": MATLAB_ORDER.split(","), "pixel_spacing": 0.5}))
     assert np.array_equal(kspace_of(only(tmp_path)), KSPACE) and only(path).grid.pixel_spacing == 0.5
+    assert is_sidecar(path.with_suffix(".json"))
     assert only(path, pixel_spacing="2,8").grid.pixel_spacing == pytest.approx(4)
     assert len({plain, cases(path)[0].digest(), cases(path, pixel_spacing=2)[0].digest()}) == 3
 

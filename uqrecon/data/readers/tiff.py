@@ -1,5 +1,6 @@
 """TIFF: one sinogram, or a page for each sinogram or projection."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -78,6 +79,13 @@ def decoded(page: Page) -> np.ndarray:
         return np.asarray(picture)
 
 
+def frames_claimed(file: tifffile.TiffFile) -> int:
+    """ImageJ, and tifffile if asked, describe only the first page of a long stack."""
+    if file.is_imagej:
+        return int((file.imagej_metadata or {}).get("images", 1))
+    return math.prod(file.series[0].shape[:-2]) if "truncated" in file.pages.first.description else 1
+
+
 def array_in(path: Path) -> Pages:
     with opened(path) as file:
         first, count = file.pages.first, len(file.pages)
@@ -89,9 +97,11 @@ def array_in(path: Path) -> Pages:
         if any(file.filehandle.read(file.tiff.offsetsize)):  # tifffile would just give the pages before the break
             raise InputError(f"is truncated after page {count}")
         dtype = first.dtype.newbyteorder(file.byteorder)
-        if count == 1 and first.is_final and first.description and len(file.series[0].shape) == 3:
-            count = min(file.series[0].shape[0], limits.SLICES + 1)  # ImageJ describes only the first of a long stack
-            pages = [Page(path, 0, first.dataoffsets[0] + index * first.nbytes) for index in range(count)]
+        if count == 1 and first.is_final and (claimed := frames_claimed(file)) > 1:
+            limits.check_range("the number of pages", claimed, 1, limits.SLICES)
+            if first.dataoffsets[0] + claimed * first.nbytes > file.filehandle.size:
+                raise InputError(f"is truncated: its header claims {claimed} pages")
+            pages = [Page(path, 0, first.dataoffsets[0] + index * first.nbytes) for index in range(claimed)]
             return Pages(tuple(pages), first.shape, dtype)
         pages = []
         for number, page in enumerate(file.pages):
