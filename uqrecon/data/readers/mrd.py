@@ -42,7 +42,7 @@ FIELDS = {
 COUNTERS = {"line": "kspace_encode_step_1", "partition": "kspace_encode_step_2"} | {
     name: name for name in ("slice", "average", "segment", "contrast", "phase", "set", "repetition")
 }
-AT_ONCE = 128
+AT_ONCE = 256
 
 
 def group_of(file: h5py.File) -> str | None:

@@ -8,7 +8,7 @@ import torch
 
 from uqrecon import limits
 from uqrecon.data.readers.encoding import Axis
-from uqrecon.data.readers.lines import Samples
+from uqrecon.data.readers.lines import Samples, steps_of
 from uqrecon.errors import InputError
 
 SLACK = 2  # scanners leave out or add a line or two at an edge
@@ -110,11 +110,16 @@ class SortedLines:
         counts = np.zeros((partition.size, phase.size, 1, readout.size), dtype=np.float32)
         first, stop = (ends + readout.shift for ends in kept_samples(lines))
         places = lines["partition"] + partition.shift, lines["line"] + phase.shift, first, stop, lines["skip_before"]
+        repeats = len(np.unique(steps_of(lines))) < len(lines)
         rows = zip(*(column.tolist() for column in (*places, lines["reverse"])), strict=True)
         for values, (z, y, start, end, skip, reverse) in zip(self.samples(lines), rows, strict=True):
-            block[z, y, :, start:end] += (values[:, ::-1] if reverse else values)[:, skip : skip + end - start]
-            counts[z, y, :, start:end] += 1
-        if counts.max() > 1:
+            kept = (values[:, ::-1] if reverse else values)[:, skip : skip + end - start]
+            if repeats:
+                block[z, y, :, start:end] += kept
+                counts[z, y, :, start:end] += 1
+            else:
+                block[z, y, :, start:end] = kept
+        if repeats:
             block /= np.maximum(counts, 1)
         if self.whitener is not None:
             for plane in block:
