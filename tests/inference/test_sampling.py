@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -58,3 +60,13 @@ def test_batching_and_chunking_change_nothing(monkeypatch):
     )
     torch.testing.assert_close(alone.mean, together.mean[1:], atol=1e-4, rtol=0)
     torch.testing.assert_close(alone.aleatoric, together.aleatoric[1:], atol=0, rtol=1e-2)
+
+
+def test_only_a_long_slice_shows_progress(monkeypatch, capsys):
+    network, (measurement, _) = small_network(), measured()
+    measurement = replace(measurement, shape=(16, 16))
+    reconstruct(network, measurement, KEYS[:1], Sampling(2, 2, 1), 0)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(sampling, "LONG_SLICE_PIXELS", 16 * 16)
+    reconstruct(network, measurement, KEYS[:1], Sampling(2, 2, 1), 0)
+    assert "slice" in capsys.readouterr().err

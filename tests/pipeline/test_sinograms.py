@@ -8,7 +8,8 @@ import skimage.transform
 import torch
 
 import uqrecon
-from tests.support import SMALL_NETWORK, TINY, chest, read_json, save
+from tests.sinograms import WATER, spread, torso, torso_scan
+from tests.support import SHARED, SMALL_NETWORK, TINY, chest, needs_shared, read_json, save
 from uqrecon import InputError
 from uqrecon.cli import main
 from uqrecon.data.case import Case
@@ -133,3 +134,33 @@ def test_noisy_sinogram_from_another_projector_on_a_finer_grid_beats_tuned_total
         tv = [measurement.in_units(total_variation(measurement, w))[:, 0].numpy().T for w in (1e-4, 3e-4, 1e-3, 3e-3)]
     ours = model.reconstruct(tmp_path / "real.npz").recon
     assert np.mean((ours - truth) ** 2) < min(np.mean((image - truth) ** 2) for image in tv)
+
+
+def test_truncated_scan_is_named_and_gets_no_error_bar():
+    result = uqrecon.load().reconstruct(torso_scan(spread(45), scanner={"size": 256, "cells": 256, "field": 0.7}))
+    assert any("truncated" in warning for warning in result.summary["warnings"])
+    assert result.halfwidth is None
+    assert np.abs(result.recon[..., 0].T - torso(256, 0.7))[64:192, 64:192].mean() < 20
+
+
+def test_object_is_thinned_and_scored_in_attenuation():
+    scan = torso_scan(spread(120), lambda rays: 3 * rays, {"offset": 2.5})
+    result = uqrecon.load().reconstruct(scan, views=12)
+    assert result.summary["unit"] == "attenuation (1/mm)"
+    assert result.summary["measurement"]["observed"]["views"] == 12
+    assert result.recon[31:35, 26:38].mean() == pytest.approx(3 * WATER, rel=0.03)
+    assert result.summary["metrics"]["psnr"] > result.summary["metrics"]["fbp_psnr"]
+    assert any("centre of rotation was found" in warning for warning in result.summary["warnings"])
+    with pytest.raises(InputError, match="no use for photons"):
+        uqrecon.load().reconstruct(scan, photons=1e4)
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "options", "cells"),
+    [("tooth.h5", {}, 24), ("rods_neutron.tif", {"angles": "0:360.786"}, 6), ("pin", {}, -6.25)],
+)
+def test_centre_of_a_real_scan_is_found(name, options, cells):
+    scan = uqrecon.read(SHARED / "raw_ct" / name, **options)
+    assert scan.geometry.offset / scan.geometry.spacing == pytest.approx(cells, abs=0.5)
+    assert (scan.truncated, scan.units.hounsfield) == (False, False)

@@ -34,6 +34,8 @@ def test_audiff_is_l1_plus_lambda_times_the_variance_under_one_theta_and_one_x_t
     terms = AUDiffObjective(network, 0.75, 0.3, 5, 2)(measurement, truth, generator())
     assert terms["variance"].item() == pytest.approx(variance, rel=1e-3)
     assert terms["loss"].item() == pytest.approx(l1 + 0.75 * variance, rel=1e-4)
+    in_range = AUDiffObjective(network, 0.75, 0.3, 5, 2, image_range=100)(measurement, truth, generator())["loss"]
+    assert 100 * in_range.item() == pytest.approx(100 * l1 + 0.75 * np.var(100 * np.array(images), 0).mean(), rel=1e-3)
     assert AUDiffObjective(network, 0.75, 0.0, 5, 2)(measurement, truth, generator())["variance"] < 1e-12
 
 
@@ -91,3 +93,10 @@ def test_muon_steps_are_nearly_the_polar_factor(shape):
     matrices = torch.randn(shape, generator=generator())
     u, _, vh = torch.linalg.svd(matrices, full_matrices=False)
     assert torch.linalg.matrix_norm(orthogonalise(matrices) - u @ vh, 2).max() < 0.35
+
+
+def test_logarithmic_loss_changes_only_the_fit_of_the_mean():
+    network, (measurement, truth) = small_network(), measured()
+    plain, log = (HyperDMObjective(network, flag)(measurement, truth, generator()) for flag in (False, True))
+    rmse = plain["rmse"].item()
+    assert (log["loss"] - plain["loss"]).item() == pytest.approx(np.log(1 + 1000 * rmse) - 100 * rmse, abs=1e-4)

@@ -86,7 +86,7 @@ def reconstruct(
         progress.update()
     progress.close()
     mean = decomposition.mean.float()
-    if getattr(measurement.physics, "magnitude", False):
+    if measurement.physics.magnitude:
         mean, kept = mean.clamp(min=0), kept.clamp(min=0)
     return Reconstruction(
         mean,
