@@ -32,7 +32,6 @@ PHASES: dict[str, dict[str, Any]] = {
         "steps": 40_000,
         "network_def#stages": 12,
         "network_def#widths": [32, 32],
-        "network_def#correction_limit": 0.5,
         "trainer#objective#logarithmic": True,
         "trainer#learning_rate": 0.001,
         "trainer#kernel_learning_rate": 0.0015,

@@ -53,7 +53,7 @@ class CTOptions(Options):
 
 class CT(Modality):
     name, direct_name = "ct", "FBP"
-    architecture = {"channels": 1}
+    architecture = {"channels": 1, "correction_limit": 0.5}
     fresh_options = CTOptions(**asdict(Tuning()))
     settings = ("views", "geometry", "photons", "noise", "simulator")
     acquisitions = (Acquisition(),)

@@ -18,10 +18,10 @@ from uqrecon.physics.linogram import LinogramProjector
 CPU = torch.device("cpu")
 
 
-def fine_rays(fine: Tensor, geometry: Geometry, rng: np.random.Generator) -> np.ndarray:
-    """(views, detectors, rays for each cell): sums over a finer image, by a projector that the reconstructor lacks."""
+def fine_rays(fine: Tensor, geometry: Geometry, centre_error: float = 0.0) -> np.ndarray:
+    """(views, detectors, rays for each cell): sums over a finer image, which no image on the grid quite explains."""
     rays = draw.FINER if geometry.pitch > 0.6 else 1
-    shift = draw.CENTRE_ERROR(rng) * rng.choice([-1, 1]) * geometry.spacing
+    shift = centre_error * geometry.spacing
     split = replace(
         geometry, detectors=rays * geometry.detectors, spacing=geometry.spacing / rays, offset=geometry.offset + shift
     )
@@ -99,7 +99,8 @@ def flawed_scan(
         fine: A square image on a grid `FINER` times the geometry's, with air at 0.
         attenuation: The line integral across one pixel of value 1.
     """
-    sums, truth = fine_rays(fine, geometry, rng), F.avg_pool2d(fine[None], draw.FINER)[0]
+    sums = fine_rays(fine, geometry, draw.CENTRE_ERROR(rng) * rng.choice([-1, 1]))
+    truth = F.avg_pool2d(fine[None], draw.FINER)[0]
     if loss := draw.HARDENING(rng):
         longest = max(float(sums.max()), 1e-3)
         # Scanners are calibrated so that a typical path reads true.

@@ -23,7 +23,7 @@ class Draw:
 SCANNERS = 240  # for each image size; each one's operator is built once
 FEWEST_VIEWS = 8
 SPARSE_VIEWS = Draw(1, 0.055, 0.45)  # for each pixel across the image
-DENSE_VIEWS = Draw(0.2, 0.45, 8)
+DENSE_VIEWS = Draw(0.25, 0.45, 8)
 FAN = Draw(0.4, 0.9, 6)  # the source's distance, in image widths
 SHORT_SCAN = Draw(0.2)  # a fan beam over half a turn and the fan
 LIMITED_ANGLE = Draw(0.05, 0.5, 0.9)  # of half a turn
@@ -38,16 +38,17 @@ LARGEST = 256
 NARROW_DETECTOR = Draw(0.55)  # it takes in the image's circle, and not its corners
 TRUNCATION = Draw(0.06, 0.55, 0.9)  # of that circle
 OBJECT = Draw(0.45)  # a made object or a specimen, in place of the anatomy
-OBJECT_BLUR = Draw(0.75, 0.25, 1.5)  # pixels
+OBJECT_BLUR = Draw(0.65, 0.25, 1.5)  # pixels
 ZOOM = Draw(1, 0.45, 2)  # the anatomy's pixels, against those of a slice LARGEST across
 METAL = Draw(0.08, 3, 9)  # times water
 
 # The flaws, in "realistic" and "broad" draws. Levels are shares of the largest line integral.
-FLAWLESS = Draw(0.22)  # of broad draws of anatomy: the reconstructor's own projector, with noise alone
+FLAWLESS = Draw(0.3)  # of broad draws: a computed sinogram, with photon noise at most
+OWN_PROJECTOR = Draw(0.5)  # of those that show anatomy; the others come from the finer grid
 FINER = 2  # the grid that is projected, and the rays for each cell
 LONGEST_PATH = Draw(1, 1, 7)  # the largest line integral, where the scene has no size in mm
-PHOTONS = Draw(0.88, 4e3, 2e7)
-FLAWLESS_PHOTONS = Draw(0.55, 5e3, 1e6)
+PHOTONS = Draw(0.95, 4e3, 2e7)
+FLAWLESS_PHOTONS = Draw(0.45, 5e3, 1e6)
 QUIET_PHOTONS = Draw(1, 3e5, 1e7)  # in a realistic draw that states none
 WHITE_NOISE = Draw(0.15, 0.001, 0.02)
 DETECTOR_BLUR = Draw(0.5, 0.2, 0.6)  # cells

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from uqrecon.modalities import ct_range as draw
-from uqrecon.modalities.ct_flaws import flawed_scan
+from uqrecon.modalities.ct_flaws import fine_rays, flawed_scan
 from uqrecon.modalities.ct_scanners import random_scanner
 from uqrecon.modalities.ct_scenes import WATER, anatomy_scene, object_scene
 from uqrecon.physics.acquisition import Acquisition
@@ -90,9 +90,12 @@ class Simulator:
         if broad and self.training:
             longest = float(torch.maximum(fine.sum(0), fine.sum(1)).max()) / draw.FINER
             water = WATER * draw.LONGEST_PATH(rng) / max(longest, 1.0)
-        if broad and not is_object and draw.FLAWLESS(rng):
-            data = self.noisy(physics.forward(truth), physics, water, draw.FLAWLESS_PHOTONS(rng), key)
-            return Simulated(physics, data, truth)
+        if broad and draw.FLAWLESS(rng):
+            if is_object or not draw.OWN_PROJECTOR(rng):
+                sums = torch.as_tensor(fine_rays(fine, geometry).mean(-1)).to(truth) + AIR * physics.lengths
+            else:
+                sums = physics.forward(truth)
+            return Simulated(physics, self.noisy(sums, physics, water, draw.FLAWLESS_PHOTONS(rng), key), truth)
         photons = draw.PHOTONS(rng) if broad else self.acquisition.photons or draw.QUIET_PHOTONS(rng)
         sums, full = flawed_scan(fine, geometry, water / WATER, photons, rng)
         data = self.noisy(sums.to(physics.device) + AIR * physics.lengths, physics, water, None, key)
