@@ -37,8 +37,8 @@ PHASES: dict[str, dict[str, Any]] = {
         "trainer#kernel_learning_rate": 0.0015,
     },
     "audiff": {
-        "steps": 300,
-        "trainer#objective#image_range": 100.0,
+        "steps": 150,
+        "trainer#objective#image_range": 45.0,
         "trainer#learning_rate": 2e-4,
         "trainer#kernel_learning_rate": 2e-4,
     },
