@@ -9,14 +9,13 @@ Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=3)]
 
 
 class Architecture(BaseModel):
-    """
+    """A new field's default must be what networks had before the field existed.
+
     Attributes:
         channels: The state's: 1 for a real image, and 2 for each complex one.
         correction_limit: The most that a stage's network may move a pixel. With it, the stages can't diverge.
         finishing: Whether the last block sees the image that the state and the data give together.
     """
-
-    """A new field's default must be what networks had before the field existed."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -23,6 +23,7 @@ class Physics(ABC):
     """
 
     start_steps = 8  # conjugate-gradient steps that give a network its starting image
+    step_norm = 1.6  # ‖AᵀWA‖ at most
     magnitude = False  # whether the image is a magnitude, which is never negative
 
     @abstractmethod

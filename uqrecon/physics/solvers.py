@@ -58,7 +58,9 @@ def divergence(field: Tensor) -> Tensor:
 
 def total_variation(measurement: Measurement, weight: float, steps: int = 150) -> Tensor:
     """The image that minimises ½‖y − Ax‖²_W + ½xᵀPx + weight·TV(x), by FISTA with a warm-started dual TV step."""
-    physics, rate = measurement.physics, 0.6
+    physics = measurement.physics
+    # The weight follows W's scale, so that it means the same under any.
+    rate, weight = 0.96 / physics.step_norm, weight * physics.step_norm / 1.6
     state = ahead = physics.constrain(least_squares(measurement))
     back_projected = physics.adjoint(physics.precondition(measurement.data))
     dual, momentum = torch.zeros_like(gradient(state)), 1.0
