@@ -104,7 +104,9 @@ def test_study_writes_the_papers_tables_and_resumes(tmp_path, modality, override
     rows = {(row["images"], row["setting"]) for row in table(tmp_path / "downstream.csv") if row["score"] == score}
     trained = {(model, setting) for model in ("hyperdm", "audiff_0.75", "eudiff_0.5", "eudiff_0") for setting in "123"}
     assert rows == trained | {("originals", "1"), (direct, "1"), (direct, "2")}
-    assert (tmp_path / "report.html").read_text().count("data:image/png") == 2
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("data:image/png") == 2
+    assert all(f"<h3>({letter}) " in page for letter in "abcdefg")
     if modality == "ct":
         written = {
             path: path.stat().st_mtime_ns

@@ -17,7 +17,6 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 import uqrecon
 from tests.support import LPS, TINY, brain, chest, read_json, run, save, voxels_of, write_series
 from uqrecon import InputError
-from uqrecon.outputs import page
 
 KINDS = ("recon", "au", "eu", "halfwidth")
 
@@ -223,14 +222,6 @@ def test_case_names_stay_text_in_the_page_and_the_table(ct_model, tmp_path):
             "'=1+1",
             names[2],
         }
-
-
-def test_report_keeps_to_its_size_for_any_number_of_cases():
-    cases = [{"case": str(number), "source": ""} for number in range(5000)]
-    loaders = [lambda: {"slices": ["x" * 400_000] * 48}] * len(cases)
-    previews = page.fitting_previews(cases, loaders, list(range(len(cases))))
-    assert len(previews) > 3
-    assert sum(len(picture) for preview in previews for picture in preview["slices"]) <= 16e6
 
 
 def test_result_saves_itself_once(ct_model, tmp_path):

@@ -5,17 +5,16 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
-import numpy as np
-
-from uqrecon.data.tables import write_table
-from uqrecon.downstream.estimate import data_table, estimate
+from uqrecon.data.tables import read_table, write_table
+from uqrecon.downstream.claims import SWEPT, Study, TaskResults
+from uqrecon.downstream.estimate import data_table, estimate, task_seconds
+from uqrecon.downstream.middles import draw_case, edge_shares
 from uqrecon.downstream.plan import LAMBDAS, Plan, Variant, read_scorecard
 from uqrecon.downstream.scores import paired_difference
 from uqrecon.downstream.sweep import SWEEP_FILES, write_sweep
 from uqrecon.errors import InputError
 from uqrecon.files import write_bytes
-from uqrecon.outputs.study import case_figure, write_study
+from uqrecon.outputs.study import write_study
 from uqrecon.pipeline.configs import load_config, run_config
 from uqrecon.pipeline.folder import claim
 from uqrecon.settings import config_settings
@@ -39,8 +38,7 @@ def choose_task(plan: Plan, asked: str) -> str | None:
     return next((task for task in order if possible[task] and asked in ("auto", task)), None)
 
 
-def downstream_table(plan: Plan, task: str, exports: dict[Variant, Path], overrides: dict[str, Any]) -> Table:
-    """A row for each image, setting and score, with its paired difference from HyperDM in the same setting."""
+def run_tasks(plan: Plan, task: str, exports: dict[Variant, Path], overrides: dict[str, Any]) -> TaskResults:
     base = exports[Variant("hyperdm")]
     common = {"seed": plan.shared["seed"], "device": plan.shared["device"]} | overrides
 
@@ -61,6 +59,11 @@ def downstream_table(plan: Plan, task: str, exports: dict[Variant, Path], overri
         )
         for setting in (2, 3) if source == "recon" else (2,):
             results[name, setting] = run(f"train_{task}", f"task_{setting}_{name}", setting=setting, **given)
+    return results
+
+
+def downstream_table(results: TaskResults) -> Table:
+    """A row for each image, setting and score, with its paired difference from HyperDM in the same setting."""
     rows = []
     for (name, setting), result in sorted(results.items(), key=lambda item: item[0][1]):
         for score_name, score in result["scores"].items():
@@ -73,26 +76,17 @@ def downstream_table(plan: Plan, task: str, exports: dict[Variant, Path], overri
     return sorted(rows, key=lambda row: row["score"] not in ("dice", "macro_auc"))
 
 
-def draw_case(plan: Plan, folders: dict[Variant, Path]) -> bytes:
-    case, stride = plan.dataset.split("test")[0], plan.reconstructor.slice_stride
-    measured = plan.reconstructor.open(plan.evaluator.volume(case))
-    grid, modality = measured.grid.thinned(stride), measured.modality
-    index = grid.stack_shape[0] // 2
-    sample = measured.sample(measured.batch([index * stride]))
-    measurement = sample.measurement
-    assert sample.truth is not None
-    direct, truth = (
-        measurement.in_units(x)[0, 0].cpu().numpy()
-        for x in (measurement.physics.direct(measurement.data), sample.truth)
-    )
-
-    def slice_of(folder: Path, kind: str) -> np.ndarray:
-        image: Any = nib.load(folder / case.name / f"{case.name}_{kind}.nii.gz")
-        return grid.to_stack(np.asarray(image.dataobj))[index].copy()
-
-    models = {v.title: [slice_of(folder, kind) for kind in ("recon", "au", "eu")] for v, folder in folders.items()}
-    window = next(iter(modality.windows(measured.reference).values()))
-    return case_figure({modality.direct_name: direct, "Truth": truth}, models, window, modality.unit)
+def patient_scores(
+    plan: Plan, folders: dict[Variant, Path], main: list[Variant]
+) -> dict[Variant, dict[str, list[float]]]:
+    """Every model's scorecard lists the same patients in the same order."""
+    scores = {}
+    for variant, folder in folders.items():
+        rows = read_table(folder / "scorecard.csv", SWEPT)
+        scores[variant] = {name: [row.number(name) for row in rows] for name in SWEPT}
+    for variant, shares in edge_shares(plan, {variant: folders[variant] for variant in main}).items():
+        scores[variant] |= shares
+    return scores
 
 
 def run_study(plan: Plan, downstream: str, task_overrides: dict[str, Any], estimate_only: bool) -> Path:
@@ -103,10 +97,11 @@ def run_study(plan: Plan, downstream: str, task_overrides: dict[str, Any], estim
     ]
     variants = list(dict.fromkeys([*main, *(Variant(model, 0.0) for model in LAMBDAS), *plan.swept]))
     exported = [*main, Variant("eudiff", 0.0)] if task else []
-    forecast = estimate(plan, variants, len(exported), 2 + 2 * len(exported) if task else 0)
+    on_tasks = (2 + 2 * len(exported)) * task_seconds(plan, task, task_overrides) if task else 0
+    forecast = estimate(plan, variants, len(exported), on_tasks)
     log.info(
-        "This study trains %d models, with %s. From the start it takes roughly %.0f minutes and %.1f GB.",
-        *(len(variants), task or "no downstream task", forecast.minutes, forecast.gigabytes),
+        "This study trains %d models, with %s. From the start it takes roughly %s.",
+        *(len(variants), task or "no downstream task", forecast),
     )
     if estimate_only:
         return plan.output
@@ -126,14 +121,17 @@ def run_study(plan: Plan, downstream: str, task_overrides: dict[str, Any], estim
         }
         chosen = [row for row in swept if row["lambda"] == 0 or Variant(row["model"], row["lambda"]) in main]
         tables = {"data": data_table(plan), "uncertainty": [*chosen, baseline], "sweep": swept}
-        if task:
-            tables["downstream"] = downstream_table(plan, task, {v: folders[v] for v in exported}, task_overrides)
+        results = run_tasks(plan, task, {v: folders[v] for v in exported}, task_overrides) if task else {}
+        if results:
+            tables["downstream"] = downstream_table(results)
         for name, rows in tables.items():
             write_table(plan.output / f"{name}.csv", rows)
         write_bytes(plan.output / "case.png", draw_case(plan, {variant: folders[variant] for variant in main}))
-        write_study(
-            plan.output, tables, f"{plan.modality.name.upper()}, {plan.modality.declare(plan.acquisition, 'simulated')}"
-        )
+        hyperdm, audiff, eudiff = main
+        claims = Study(hyperdm, audiff, eudiff, patient_scores(plan, folders, main), results).conclusions()
+        about = f"{plan.modality.name.upper()}, {plan.modality.declare(plan.acquisition, 'simulated')}"
+        write_study(plan.output, tables, claims, about, plan.reconstructor.level)
         plan.cache.clear()
+    log.info("\n%s", "\n".join("({letter}) {claim}: {verdict}. {text}".format(**claim) for claim in claims))
     log.info("\nStudy: %s", plan.output / "report.html")
     return plan.output

@@ -6,8 +6,6 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from uqrecon.uncertainty.scores import NOMINAL_LEVELS
-
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
@@ -17,16 +15,6 @@ def png(figure: Figure) -> bytes:
 
 def inline(picture: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
-
-
-def coverage_chart(curves: dict[str, list[float]]) -> bytes:
-    figure = Figure((4.6, 4.2))
-    axes = figure.add_axes((0.14, 0.12, 0.83, 0.85), xlabel="Nominal coverage", ylabel="Observed coverage in the body")
-    axes.plot([0, 1], [0, 1], "--", color="grey", label="ideal")
-    for kind, observed in curves.items():
-        axes.plot(NOMINAL_LEVELS, observed, "o-", label={"raw": "from AU + EU", "calibrated": "half-width"}[kind])
-    axes.legend(loc="upper left")
-    return png(figure)
 
 
 def training_chart(phases: list[dict[str, Any]]) -> bytes:

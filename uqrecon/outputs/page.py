@@ -1,7 +1,7 @@
 """`report.html`: one self-contained page."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,127 +9,74 @@ import jinja2
 
 from uqrecon.files import write_bytes
 from uqrecon.model.checkpoint import Record
-from uqrecon.outputs.charts import coverage_chart, inline, training_chart
+from uqrecon.outputs.findings import MAIN_SCORES, Findings, counted, figure, flag_reason, slices_named
+from uqrecon.outputs.panels import palette, titles
+from uqrecon.outputs.previews import Preview, fitting_previews, stored_preview
+from uqrecon.outputs.records import CaseRecord
+from uqrecon.uncertainty.scores import NOMINAL_LEVELS
 
-PREVIEW_BYTES, PREVIEW_CASES, LISTED_CASES = 16_000_000, 60, 500
-MEANINGS = {
-    "psnr": "PSNR (dB)",
-    "ssim": "SSIM",
-    "rmse": "RMSE ({unit})",
-    "nmse": "NMSE",
-    "au": "AU (data range squared)",
-    "eu": "EU (data range squared)",
-    "error_to_variance": "Squared error ÷ (AU + EU)",
-    "raw_coverage": "Coverage of an interval from AU + EU",
-    "coverage": "Coverage of the half-width",
-    "width": "Interval width ({unit})",
-    "interval_score": "Interval score ({unit})",
-    "constant_width": "Constant interval of equal coverage: width ({unit})",
-    "constant_interval_score": "Constant interval of equal coverage: score ({unit})",
-    "crps": "CRPS of the half-width ({unit})",
-    "raw_crps": "CRPS of AU + EU ({unit})",
-    "rank_correlation": "Rank correlation of error with predicted error",
-    "raw_rank_correlation": "Rank correlation of error with AU + EU",
-    "sparsification_error": "Sparsification error of predicted error",
-    "raw_sparsification_error": "Sparsification error of AU + EU",
-    "data_residual": "Data residual ‖y − Ax̂‖ / ‖y‖",
-    "noise_variance": "Variance under fresh 2% noise (data range squared)",
-    "noisy_psnr": "PSNR under that noise (dB)",
-}
-PREFIXES = {
-    "coverage_": "Coverage in {}",
-    "contrast_": "Contrast kept: {}",
-    "fbp_": "FBP: {}",
-    "zero_filled_": "Zero-filled: {}",
-}
+PAGE_BYTES = 19_500_000  # the viewer's own code and the escaping of names come on top
+LISTED = 500  # rows of a table
+
+
+def shown(value: Any, form: str | None = None) -> str:
+    """A table's cell. `form` is a format specification."""
+    if value is None or isinstance(value, jinja2.Undefined):
+        return "–"
+    return value if isinstance(value, str) else format(value, form) if form else figure(value, 4)
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
 
 
 def render(template: str, **values: Any) -> bytes:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("uqrecon.outputs"), autoescape=True)
-    environment.filters["figure"] = lambda v: (
-        "–" if v is None or isinstance(v, jinja2.Undefined) else v if isinstance(v, str) else f"{v:.4g}"
-    )
-    return environment.get_template(template).render(**values).encode()
+    loader = jinja2.PackageLoader("uqrecon.outputs")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    filters: list[Callable[..., str]] = [shown, sentence, counted, slices_named]
+    environment.filters |= {function.__name__: function for function in filters}
+    return environment.get_template(template).render(**values).encode(errors="replace")
 
 
-def meaning(name: str, unit: str) -> str:
-    for prefix, pattern in PREFIXES.items():
-        if name.startswith(prefix):
-            return pattern.format(meaning(name.removeprefix(prefix), unit))
-    return MEANINGS.get(name, name.replace("_", " ")).format(unit=unit)
+def described(record: CaseRecord, case: dict[str, Any]) -> Preview | None:
+    """A case's preview, with the words that the viewer puts beside it."""
+    if (preview := stored_preview(record)) is None:
+        return None
+    reasons = {flag["slice"]: sentence(flag_reason(flag)) for flag in case["flags"]}
+    slices = [piece | {"flag": reasons.get(piece["index"])} for piece in preview["slices"]]
+    declared = case["measurement"]["declared"]
+    about = sentence(f"{case['source']} ({declared})" if declared else case["source"])
+    return preview | {"name": case["case"], "about": about, "slices": slices}
 
 
-def headlines(
-    scores: dict[str, dict[str, Any]], cases: list[dict[str, Any]], direct_name: str, unit: str, level: float
-) -> list[str]:
-    """The findings in plain words."""
-    mean, lines = {name: score["mean"] for name, score in scores.items()}, []
-    if "psnr" in mean:
-        count = scores["psnr"]["patients"]
-        lines.append(
-            f"Over {count} patient{'s' * (count > 1)}, "
-            f"PSNR is {mean['psnr']:.2f} dB against {mean['direct_psnr']:.2f} for "
-            f"{direct_name} ({mean['psnr'] - mean['direct_psnr']:+.2f}), and SSIM {mean['ssim']:.3f} against "
-            f"{mean['direct_ssim']:.3f}. The RMS error is {mean['rmse']:.3g} {unit}."
-        )
-    if "coverage" in mean and "width" in mean:
-        lines.append(
-            f"The {level * 100:g}% error bars, ±{mean['width'] / 2:.3g} {unit} on average, hold the truth in "
-            f"{mean['coverage']:.1%} of in-body pixels; in the worst patient, {scores['coverage']['worst']:.1%}."
-        )
-    if bare := sum(case["calibration"] is None for case in cases):
-        lines.append(f"{bare} of {len(cases)} cases have no error bars, because no calibration applies to them.")
-    if "au" in mean:
-        lines.append(
-            f"AU is {mean['au']:.2g} and EU {mean['eu']:.2g}. "
-            "They say how much another run would differ, not how wrong this one is."
-        )
-    if flagged := sum(bool(case["flags"]) for case in cases):
-        lines.append(
-            f"{flagged} of {len(cases)} cases have slices unlike the calibration data; trust their error bars less."
-        )
-    return lines
+def training_picture(model: Record) -> str:
+    from uqrecon.outputs.charts import inline, training_chart  # slow to import, and only training needs it
 
-
-def fitting_previews(cases: list[dict[str, Any]], loaders: Sequence[Callable[[], Any]], order: list[int]) -> list[Any]:
-    """As many cases as the page has room for. One that is too long loses every other slice until it fits."""
-    previews, room = [], PREVIEW_BYTES
-    for place, index in enumerate(order[:PREVIEW_CASES]):
-        if (preview := loaders[index]()) is None:
-            continue
-        fair = room if place + 1 == len(order) else room // 2
-        while (size := len(json.dumps(preview))) > fair and len(preview["slices"]) > 1:
-            preview["slices"] = preview["slices"][::2]
-        if size > room:
-            break
-        room -= size
-        previews.append(preview | {"name": cases[index]["case"], "source": cases[index]["source"]})
-    return previews
+    return inline(training_chart(model.phases))
 
 
 def write_report(
-    path: Path,
-    model: Record | None,
-    lines: list[str],
-    scores: dict[str, dict[str, Any]],
-    curves: dict[str, list[float]],
-    cases: list[dict[str, Any]],
-    previews: Sequence[Callable[[], Any]],
-    unit: str,
+    path: Path, findings: Findings, records: list[CaseRecord], model: Record | None, trained_here: bool
 ) -> None:
     """Flagged cases come first, then the least accurate. There is no `model` under another method."""
-    order = sorted(range(len(cases)), key=lambda i: (not cases[i]["flags"], cases[i]["metrics"].get("psnr", 0)))
-    statements = [case["source"] for case in cases] + [c["calibration"]["statement"] for c in cases if c["calibration"]]
-    page = render(
-        "report.html",
-        model=model,
-        lines=lines,
-        statements=list(dict.fromkeys(statements)),
-        scores={meaning(name, unit): score for name, score in scores.items()},
-        cases=[cases[index] for index in order[:LISTED_CASES]],
-        total=len(cases),
-        previews=fitting_previews(cases, previews, order),
-        coverage=inline(coverage_chart(curves)) if curves else None,
-        training=inline(training_chart(model.phases)) if model and model.phases else None,
+    listed = sorted(
+        zip(records, findings.cases, strict=True),
+        key=lambda pair: (not pair[1]["flags"], pair[1]["metrics"].get("psnr", 0)),
     )
-    write_bytes(path, page)
+    cases = [case for _, case in listed]
+    page = partial(
+        render,
+        "report.html",
+        findings=findings,
+        model=model,
+        cases=cases[:LISTED],
+        regions=[(case, region) for case in cases for region in case.get("regions") or ()],
+        most=LISTED,
+        main_scores=MAIN_SCORES,
+        levels=NOMINAL_LEVELS,
+        training=training_picture(model) if trained_here and model and model.phases else None,
+        titles=titles(findings.direct_name, findings.level),
+        palettes={name: list(palette(name)) for name in ("gray", "inferno", "viridis")},
+    )
+    loaders = [partial(described, record, case) for record, case in listed]
+    write_bytes(path, page(previews=fitting_previews(loaders, PAGE_BYTES - len(page(previews=[])))))

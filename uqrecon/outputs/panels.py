@@ -1,20 +1,17 @@
-"""A case's slices as pictures: the PNG, and the panels of the report's slider."""
+"""One slice's maps side by side, as in a case's PNG."""
 
-import base64
-import io
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from uqrecon.inference.slices import UNCALIBRATED
-from uqrecon.modalities.base import Modality, Reference
 
 SIDE, MARGIN = 256, 12
+IMAGES, BARS, VARIANCES = ("direct", "recon", "truth"), ("halfwidth", UNCALIBRATED), ("au", "eu")
 
 
 @dataclass(frozen=True)
@@ -55,86 +52,55 @@ def shrink(values: np.ndarray) -> np.ndarray:
     return np.asarray(picture)
 
 
-def data_uri(picture: Image.Image, form: str = "jpeg") -> str:
-    buffer = io.BytesIO()
-    picture.save(buffer, form, quality=82)
-    return f"data:image/{form};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def titles(direct_name: str, level: float) -> dict[str, str]:
+    return {
+        "direct": f"Input ({direct_name})",
+        "recon": "Reconstruction",
+        "truth": "Truth",
+        "error": "Error",
+        "halfwidth": f"Error bar ({level * 100:g}% half-width)",
+        UNCALIBRATED: "Predicted error (uncalibrated)",
+        "au": "Aleatoric uncertainty (AU)",
+        "eu": "Epistemic uncertainty (EU)",
+    }
 
 
-class Panels:
-    """Keeps small copies of a few slices. Error and half-width share a scale, so that they can be compared."""
+def squared(unit: str) -> str:
+    return f"{unit}²" if unit.isalpha() else f"({unit})²"
 
-    def __init__(self, modality: Modality, level: float) -> None:
-        self.modality, self.level = modality, level
-        self.slices: list[tuple[int, bool, dict[str, np.ndarray], dict[str, np.ndarray]]] = []
 
-    def add(self, index: int, maps: dict[str, np.ndarray], flagged: bool) -> None:
-        def small(titles: dict[str, str]) -> dict[str, np.ndarray]:
-            return {title: shrink(maps[kind]) for kind, title in titles.items() if kind in maps}
+def colour_top(values: np.ndarray) -> float:
+    """The top of a colour scale, which a few pixels of metal can't raise."""
+    return max(float(np.percentile(values[::3, ::3], 99.5)), 1e-30)
 
-        maps = maps | ({"error": np.abs(maps["recon"] - maps["truth"])} if "truth" in maps else {})
-        self.bar = f"Half-width ({self.level * 100:g}%)" if "halfwidth" in maps else "Predicted error (uncalibrated)"
-        images = {"direct": f"Input ({self.modality.direct_name})", "recon": "Reconstruction", "truth": "Truth"}
-        spreads = {"error": "Error", "halfwidth": self.bar, UNCALIBRATED: self.bar, "au": "AU", "eu": "EU"}
-        self.slices.append((index, flagged, small(images), small(spreads)))
 
-    def windows(self, reference: Reference) -> dict[str, Scale]:
-        return {
-            name: Scale(*span, self.modality.unit, "gray") for name, span in self.modality.windows(reference).items()
-        }
+def panel_rows(maps: dict[str, np.ndarray], grey: Scale, unit: str) -> list[list[tuple[str, np.ndarray, Scale]]]:
+    """Images, then spreads. The error and its bar share a scale, so that they can be compared."""
+    if "truth" in maps:
+        maps = maps | {"error": np.abs(maps["recon"] - maps["truth"])}
+    bar = next(kind for kind in BARS if kind in maps)
+    scales = dict.fromkeys(("error", bar), Scale(0, colour_top(maps[bar]), unit, "inferno"))
+    scales |= {kind: Scale(0, colour_top(maps[kind]), squared(unit), "viridis") for kind in VARIANCES if kind in maps}
+    rows = dict.fromkeys(IMAGES, grey), scales
+    return [[(kind, shrink(maps[kind]), scale) for kind, scale in row.items() if kind in maps] for row in rows]
 
-    def scales(self) -> dict[str, Scale]:
-        def top(name: str) -> float:
-            values = np.stack([spreads[name][::3, ::3] for *_, spreads in self.slices])
-            return max(float(np.percentile(values, 99.5)), 1e-30)
 
-        unit = self.modality.unit
-        squared = {name: Scale(0, top(name), f"{unit}²", "viridis") for name in self.slices[0][3].keys() & {"AU", "EU"}}
-        return dict.fromkeys(("Error", self.bar), Scale(0, top(self.bar), unit, "inferno")) | squared
-
-    def picture(self, name: str, statement: str, reference: Reference) -> Image.Image:
-        index, _, images, spreads = self.slices[len(self.slices) // 2]
-        window, scales = next(iter(self.windows(reference).values())), self.scales()
-        rows = [[(k, v, window) for k, v in images.items()], [(k, v, scales[k]) for k, v in spreads.items()]]
-        height, width = images["Reconstruction"].shape
-        size = round(SIDE * width / max(height, width)), round(SIDE * height / max(height, width))
-        sheet = Image.new("RGB", (max(*map(len, rows), 3) * (SIDE + MARGIN) + MARGIN, 56 + 2 * (size[1] + 56)), "white")
-        draw = ImageDraw.Draw(sheet)
-        draw.text((MARGIN, 8), f"{name[:70]}, slice {index}", "black", font(15))
-        draw.text((MARGIN, 29), f"{statement[0].upper()}{statement[1:]}. Research use only.", "#a02020", font(13))
-        for row, panels in enumerate(rows):
-            for column, (title, values, scale) in enumerate(panels):
-                left, top = MARGIN + column * (SIDE + MARGIN), 74 + row * (size[1] + 56)
-                draw.text((left, top - 18), title, "black", font(13))
-                sheet.paste(
-                    scale.paint(values).resize(size, Image.Resampling.NEAREST), (left + (SIDE - size[0]) // 2, top)
-                )
-                sheet.paste(scale.bar(), (left, top + size[1] + 3))
-                for share, anchor, label in zip((0, 0.5, 1), ("la", "ma", "ra"), scale.labels(), strict=True):
-                    draw.text((left + share * SIDE, top + size[1] + 13), label, "black", font(11), anchor)
-        return sheet
-
-    def previews(self, reference: Reference) -> dict[str, Any]:
-        """For each window, the panels' titles and colour bars; for each slice, the pictures that go with them."""
-        windows, scales = self.windows(reference), self.scales()
-        _, _, images, spreads = self.slices[0]
-        legends = {
-            window: [
-                {"title": title, "labels": scale.labels(), "bar": data_uri(scale.bar(), "png"), "key": key}
-                for title, scale, key in [(t, grey, f"{t} {window}") for t in images]
-                + [(t, scales[t], t) for t in spreads]
-            ]
-            for window, grey in windows.items()
-        }
-        slices = [
-            {
-                "index": index,
-                "flagged": flagged,
-                "pictures": {
-                    f"{t} {w}": data_uri(grey.paint(v)) for w, grey in windows.items() for t, v in images.items()
-                }
-                | {title: data_uri(scales[title].paint(values)) for title, values in spreads.items()},
-            }
-            for index, flagged, images, spreads in self.slices
-        ]
-        return {"legends": legends, "slices": slices}
+def sheet(
+    maps: dict[str, np.ndarray], names: dict[str, str], grey: Scale, unit: str, heading: str, notice: str
+) -> Image.Image:
+    rows, (height, width) = panel_rows(maps, grey, unit), maps["recon"].shape
+    size = round(SIDE * width / max(height, width)), round(SIDE * height / max(height, width))
+    picture = Image.new("RGB", (max(*map(len, rows), 3) * (SIDE + MARGIN) + MARGIN, 56 + 2 * (size[1] + 56)), "white")
+    draw = ImageDraw.Draw(picture)
+    draw.text((MARGIN, 8), heading, "black", font(15))
+    draw.text((MARGIN, 29), notice, "#a02020", font(13))
+    for row, panels in enumerate(rows):
+        for column, (kind, values, scale) in enumerate(panels):
+            left, top = MARGIN + column * (SIDE + MARGIN), 74 + row * (size[1] + 56)
+            draw.text((left, top - 18), names[kind], "black", font(13))
+            painted = scale.paint(values).resize(size, Image.Resampling.NEAREST)
+            picture.paste(painted, (left + (SIDE - size[0]) // 2, top))
+            picture.paste(scale.bar(), (left, top + size[1] + 3))
+            for share, anchor, label in zip((0, 0.5, 1), ("la", "ma", "ra"), scale.labels(), strict=True):
+                draw.text((left + share * SIDE, top + size[1] + 13), label, "black", font(11), anchor)
+    return picture

@@ -2,20 +2,28 @@
 
 from uqrecon.inference.run import Handler, ScanRun
 from uqrecon.inference.slices import SliceResult
-from uqrecon.outputs.panels import Panels
+from uqrecon.outputs.panels import Scale, sheet, titles
+from uqrecon.outputs.windows import best_window, offered
 
 
 class PictureWriter(Handler):
     """The middle slice of each map."""
 
-    def start(self, run: ScanRun) -> None:
-        self.panels = Panels(run.measured.modality, run.reconstructor.level)
-
     def add(self, run: ScanRun, result: SliceResult) -> None:
         if result.index == run.indices[len(run.indices) // 2]:
-            self.panels.add(run.written_index(result.index), result.maps, False)
+            self.middle = result
 
     def finish(self, run: ScanRun) -> None:
         assert run.reference is not None
-        picture = self.panels.picture(run.case.name, run.summary["source"], run.reference)
+        modality, maps, source = run.measured.modality, self.middle.maps, run.summary["source"]
+        windows = offered(modality.windows(run.reference), modality.unit)
+        window = best_window(windows, modality.unit, maps.get("truth", maps["recon"]))
+        picture = sheet(
+            maps,
+            titles(modality.direct_name, run.reconstructor.level),
+            Scale(*windows[window], f"{modality.unit}, {window}" if len(windows) > 1 else modality.unit, "gray"),
+            modality.unit,
+            f"{run.case.name[:70]}, slice {run.written_index(self.middle.index)}",
+            f"{source[0].upper()}{source[1:]}. Research use only.",
+        )
         picture.save(run.new_file(".png"), compress_level=1)

@@ -4,13 +4,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from uqrecon.files import write_bytes
 from uqrecon.outputs.charts import inline, png
 from uqrecon.outputs.page import render
+from uqrecon.outputs.panels import squared
 
 Table = list[dict[str, Any]]
+HEADINGS = {
+    "lambda": "λ",
+    "au": "AU",
+    "eu": "EU",
+    "psnr": "PSNR (dB)",
+    "ssim": "SSIM",
+    "coverage": "Coverage: error bars",
+    "raw_coverage": "Coverage: AU + EU",
+    "noise_variance": "Variance under noise",
+    "psnr_low": "PSNR, low",
+    "psnr_high": "PSNR, high",
+    "minus_hyperdm_mean": "Minus HyperDM",
+    "minus_hyperdm_low": "Low",
+    "minus_hyperdm_high": "High",
+}
 
 
 def sweep_chart(rows: Table) -> bytes:
@@ -33,10 +50,19 @@ def sweep_chart(rows: Table) -> bytes:
     return png(figure)
 
 
+def shared_scale(maps: list[np.ndarray]) -> LogNorm:
+    """Logarithmic, because the models' variances can be orders of magnitude apart."""
+    ranges = [np.percentile(values[values > 0], [5, 99.5]) for values in maps if (values > 0).any()] or [
+        np.array([0.1, 1])
+    ]
+    low, high = float(np.min(ranges)), float(np.max(ranges))
+    return LogNorm(min(low, high / 10), high)
+
+
 def case_figure(
     inputs: dict[str, np.ndarray], models: dict[str, list[np.ndarray]], window: tuple[float, float], unit: str
 ) -> bytes:
-    """The condition and truth at the left, then a column a model. Each variance has its own colour bar."""
+    """The condition and truth at the left, then a column a model. All models share a scale for AU, and one for EU."""
     figure = Figure((3.1 * (len(models) + 1), 8), layout="constrained")
     grid = figure.subplots(3, len(models) + 1)
     for axes in grid.flat:
@@ -44,18 +70,18 @@ def case_figure(
     for axes, (title, image) in zip(grid[:, 0], inputs.items(), strict=False):
         axes.imshow(image, "gray", vmin=window[0], vmax=window[1])
         axes.set_title(title)
-    for column, (title, (recon, *variances)) in zip(grid.T[1:], models.items(), strict=True):
-        column[0].imshow(recon, "gray", vmin=window[0], vmax=window[1])
-        column[0].set_title(title)
-        for axes, name, values in zip(column[1:], ("AU", "EU"), variances, strict=True):
-            figure.colorbar(axes.imshow(values, vmin=0, vmax=np.percentile(values, 99.5)), shrink=0.75)
-            axes.set_title(f"{name} ({unit}²)")
+    for axes, (title, maps) in zip(grid[0, 1:], models.items(), strict=True):
+        axes.imshow(maps[0], "gray", vmin=window[0], vmax=window[1])
+        axes.set_title(title)
+    for row, name in ((1, "Aleatoric uncertainty, AU"), (2, "Epistemic uncertainty, EU")):
+        scale = shared_scale([maps[row] for maps in models.values()])
+        for axes, maps in zip(grid[row, 1:], models.values(), strict=True):
+            drawn = axes.imshow(np.maximum(maps[row], scale.vmin or 0), norm=scale)
+        figure.colorbar(drawn, ax=grid[row, 1:], shrink=0.9, label=f"{name} ({squared(unit)})")
     return png(figure)
 
 
-def write_study(folder: Path, tables: dict[str, Table], about: str) -> None:
+def write_study(folder: Path, tables: dict[str, Table], claims: Table, about: str, level: float) -> None:
     figures = {name: inline((folder / f"{name}.png").read_bytes()) for name in ("sweep", "case")}
-    columns = {name: list(dict.fromkeys(key for row in rows for key in row)) for name, rows in tables.items()}
-    write_bytes(
-        folder / "report.html", render("study.html", tables=tables, columns=columns, figures=figures, about=about)
-    )
+    values = {"tables": tables, "claims": claims, "figures": figures, "about": about, "level": level}
+    write_bytes(folder / "report.html", render("study.html", headings=HEADINGS, **values))
