@@ -6,7 +6,6 @@ import torch
 
 from uqrecon.devices import full_precision
 from uqrecon.inference.measured import MeasuredScan
-from uqrecon.physics.consistency import misfit, thinned
 from uqrecon.physics.measurement import Measurement
 from uqrecon.physics.solvers import least_squares
 
@@ -17,11 +16,11 @@ DIVERGED = "fits the measurement worse than a blank image does. Try another chec
 
 def least_misfit(measurement: Measurement, enough: float) -> float:
     """What least squares leaves unexplained. It stops once that is under `enough`."""
-    physics, data = thinned(measurement.physics, measurement.data)
+    physics, data = measurement.physics.thinned(measurement.data)
     residual = data
     for _ in range(ROUNDS):
         residual = residual - physics.forward(least_squares(replace(measurement, data=residual, physics=physics)))
-        if (left := misfit(physics, residual, data)) < enough:
+        if (left := physics.misfit(residual, data)) < enough:
             break
     return left
 

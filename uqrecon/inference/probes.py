@@ -50,7 +50,7 @@ def probe_lesions(run: ScanRun) -> None:
 def probe_regions(run: ScanRun) -> None:
     """Whether the intervals of regions' means hold, and how much narrower a disc's is than its pixels'."""
     measured, reconstructor = run.measured, run.reconstructor.quick()
-    if not (basis := run.summary["calibration"] and run.summary["calibration"]["regions"]):
+    if not run.factor or not (basis := run.summary["calibration"]["regions"]):
         return
     for result in reconstructor.slices(measured, spread_out(measured.scan.slices, SLICES)):
         for trial in region_trials(reconstructor, measured, result, measured.condition.difficulty):

@@ -56,6 +56,7 @@ class MRI(Modality):
         penalty=(0.01, 0.01),
         step_order=3,
         counts_coils=True,
+        never_negative=True,
         training_pixels=64 * 256,
     )
     slips = (

@@ -37,6 +37,7 @@ class MRIOptions(Options):
     penalty: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.2)
     step_order: int = Field(1, ge=1, le=16)
     counts_coils: bool = False
+    never_negative: bool = False
     training_pixels: int | None = Field(None, ge=1)
 
     @property
@@ -45,7 +46,7 @@ class MRIOptions(Options):
 
     @property
     def solving(self) -> Solving:
-        return Solving(self.start_steps, self.penalty, self.step_order, self.counts_coils)
+        return Solving(self.start_steps, self.penalty, self.step_order, self.counts_coils, self.never_negative)
 
 
 @dataclass(frozen=True)

@@ -44,12 +44,14 @@ class Solving:
         penalty: The start's Tikhonov weights on the real and the imaginary part.
         step_order: How often a data step applies AᴴA, with several coils.
         counts_coils: Whether the network is told how many coils there are, or only that there are several.
+        never_negative: Whether a network's negative magnitudes are raised to zero.
     """
 
     start_steps: int = 8
     penalty: tuple[float, float] = (0.01, 0.01)
     step_order: int = 3
     counts_coils: bool = True
+    never_negative: bool = True
 
 
 class Sampler:
@@ -93,8 +95,6 @@ class Fourier(Physics):
         channels: The state's. Those of sets that the maps lack stay zero.
     """
 
-    magnitude = True
-
     def __init__(
         self,
         sampler: Sampler,
@@ -106,6 +106,7 @@ class Fourier(Physics):
     ) -> None:
         self.sampler, self.solving, self.left_out = sampler, solving or Solving(), left_out
         self.start_steps, self.channels = self.solving.start_steps, channels or 2 * maps.shape[1]
+        self.magnitude = self.solving.never_negative
         self.maps = [part.contiguous() for part in maps.unbind(1)]
         self.conjugates = [part.conj().resolve_conj() for part in self.maps]
         seen = (power(maps)[:, :, 0] > 0).float().repeat_interleave(2, 1)

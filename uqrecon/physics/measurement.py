@@ -1,5 +1,6 @@
 """What a reconstructor is given: data, the physics that made it, and the way back to real units."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,10 @@ from uqrecon.seeds import Key
 
 DESCRIPTORS = 3
 Array = TypeVar("Array", Tensor, np.ndarray)
+
+
+def energy(values: Tensor) -> Tensor:
+    return values.abs().square().sum()
 
 
 class Physics(ABC):
@@ -81,6 +86,18 @@ class Physics(ABC):
     def describe(self, data: Tensor) -> Tensor:
         """(batch, DESCRIPTORS): how noisy and how sparse the data are, and their kind, as numbers near 1."""
         return torch.zeros(len(data), DESCRIPTORS, device=data.device)
+
+    def thinned(self, data: Tensor) -> tuple["Physics", Tensor]:
+        """As much of a measurement as it takes to show a slip in it."""
+        return self, data
+
+    def noise_share(self, data: Tensor) -> float:
+        """How much of one slice's energy is noise."""
+        return float(self.noise_level(data).square() * data.count_nonzero() / energy(data).clamp(min=1e-30))
+
+    def misfit(self, residual: Tensor, data: Tensor) -> float:
+        """The share of one slice's data that a residual leaves unexplained, beyond noise and a scanner's flaws."""
+        return math.sqrt(max(float(energy(residual) / energy(data).clamp(min=1e-30)) - self.noise_share(data), 0))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from uqrecon.physics.projector import MATRIX_LIMIT, Linear, make_projector
 from uqrecon.physics.spectral_norm import lanczos_bound, power_estimate
 from uqrecon.seeds import torch_rng
 
+CHECKED_VIEWS = 45
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -102,6 +104,23 @@ class Radon(Physics):
         else:
             kind, sparsity = torch.full_like(noise, self.geometry.source is not None), max(sparsity, math.log(0.25))
         return torch.stack([noise, torch.full_like(noise, sparsity), kind], 1)
+
+    def thinned(self, data: Tensor) -> tuple[Physics, Tensor]:
+        """A few dozen views show a wrong geometry as well as all do, at less cost and without every small flaw."""
+        if (views := len(self.geometry.angles)) < 1.5 * CHECKED_VIEWS:
+            return self, data
+        kept = np.argsort(self.geometry.angles)[np.arange(CHECKED_VIEWS) * views // CHECKED_VIEWS]
+        return radon(self.geometry.with_views(kept), self.device, self.tuning), data[:, kept]
+
+    def misfit(self, residual: Tensor, data: Tensor) -> float:
+        """Stripes and drift are taken out. The ramp filter stresses edges, which a wrong geometry moves, and
+        multiplying rays that are a pixel apart cancels most of the noise.
+        """
+        residual = residual - residual.mean(1, keepdim=True)
+        residual, apart = residual - residual.mean(2, keepdim=True), max(1, round(1 / self.geometry.pitch))
+        edges = (residual[..., apart:] * self.precondition(residual)[..., :-apart]).sum()
+        share = float(edges / (data * self.precondition(data)).sum().clamp(min=1e-30))
+        return math.sqrt(max(share - 0.36 * self.noise_share(data), 0))
 
 
 @cached(LRUCache(maxsize=3e9, getsizeof=lambda operator: operator.projector.nbytes))

@@ -61,9 +61,9 @@ def collect(
 ) -> list[list[Evidence]]:
     """For each acquisition, a sample of the scan's slices. A broad one is drawn `draws` times, each at its own size."""
     reconstructor, volume = evaluator.reconstructor.quick(), evaluator.volume(case)
-    if not volume.scan.complete:
+    if (whole := reconstructor.open(volume)).condition.source == "measured":
         raise InputError(f"{case.path}: isn't fully sampled, so it has no truth to calibrate against")
-    reconstructor.verify(whole := reconstructor.open(volume))
+    reconstructor.verify(whole)
     areas = np.array([whole.reference.body(truth).sum() for truth in whole.truths()])
     rng, side, collected = numpy_rng(whole.name, "calibration"), max(whole.grid.stack_shape[1:]), []
     for acquisition in acquisitions:

@@ -38,11 +38,11 @@ def inspect(evaluator: Evaluator, case: Case) -> list[str]:
     """Read all of a case into the cache, so that no fault waits until hours into the run."""
     scan = evaluator.load.scan(case)
     with reading(case.path):
-        if not scan.complete:
-            raise InputError("isn't fully sampled, so it has no truth to train on")
         if evaluator.load.cache:
             evaluator.load.cache.fill(case, scan)
     measured = evaluator.reconstructor.open(evaluator.volume(case))
+    if scan.is_measurement and measured.condition.source == "measured":
+        raise InputError(f"{case.path}: isn't fully sampled, so it has no truth to train on")
     evaluator.reconstructor.verify(measured)
     if case.split == "test":
         lesion_mask(case, scan, measured.grid)
