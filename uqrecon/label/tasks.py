@@ -6,10 +6,10 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-import SimpleITK as sitk
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
-from uqrecon.data.grid import LPS
+from uqrecon.data.grid import Grid
+from uqrecon.data.nifti import placed_header, write_nrrd
 from uqrecon.errors import InputError
 from uqrecon.files import write_json
 from uqrecon.label.studies import about, maps_of
@@ -17,20 +17,15 @@ from uqrecon.outputs.result import Result, SavedResult
 from uqrecon.pipeline.configs import run_config
 
 
-def reply_file(voxels: np.ndarray, affine: np.ndarray, extension: str) -> str:
+def reply_file(voxels: np.ndarray, grid: Grid, extension: str) -> str:
     """A temporary file, which the server deletes once it is sent. 3D Slicer asks for .nrrd."""
     if extension not in (".nii.gz", ".nii", ".nrrd"):
         raise InputError(f"result_extension is '{extension}'; it must be .nii.gz, .nii or .nrrd")
     with tempfile.NamedTemporaryFile(suffix=extension, delete=False) as file:
-        if extension != ".nrrd":
-            nib.save(nib.Nifti1Image(voxels, affine), file.name)
-            return file.name
-        image, placed = sitk.GetImageFromArray(np.atleast_3d(voxels).T), LPS @ affine
-        spacing = nib.affines.voxel_sizes(placed)
-        image.SetSpacing(spacing.tolist())
-        image.SetDirection((placed[:3, :3] / spacing).ravel().tolist())
-        image.SetOrigin(placed[:3, 3].tolist())
-        sitk.WriteImage(image, file.name, useCompression=True)
+        if extension == ".nrrd":
+            write_nrrd(Path(file.name), grid.to_stack(voxels), grid)
+        else:
+            nib.save(nib.Nifti1Image(voxels, None, placed_header(grid), dtype=voxels.dtype), file.name)
         return file.name
 
 
@@ -48,7 +43,7 @@ class Task(InferTask):
             key: result.summary[key]
             for key in ("source", "unit", "model", "calibration", "metrics", "flags", "warnings")
         }
-        return reply_file(voxels, result.affine, request.get("result_extension") or ".nii.gz"), told | {
+        return reply_file(voxels, result.grid, request.get("result_extension") or ".nii.gz"), told | {
             "label_names": self.labels
         }
 
