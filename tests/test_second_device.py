@@ -7,7 +7,7 @@ import torch
 import uqrecon
 from tests.downstream.exports import SMALL_RESNET, SMALL_UNET, export
 from tests.pretend_card import QUERIES, PretendCard
-from tests.support import TINY, brain, chest, read_json, save
+from tests.support import TINY, brain, chest, save
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.pipeline.configs import run_config
 
@@ -58,7 +58,7 @@ def test_all_training_phases_calibration_and_scoring_run(card, tmp_path, modalit
     for folder in ("eu", "au"):
         phases = Checkpoint.load(tmp_path / folder / "model.pt").record.phases
         assert [phase["device"] for phase in phases] == ["cuda:0 (pretend card)"] * 2
-        assert read_json(tmp_path / folder / "scorecard.json")
+        assert "psnr" in (tmp_path / folder / "metrics.csv").read_text()
 
 
 @pytest.mark.parametrize(("task", "network"), [("segmentation", SMALL_UNET), ("classification", SMALL_RESNET)])
