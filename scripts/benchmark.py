@@ -2,7 +2,8 @@
 
 python -m scripts.benchmark [--ct CHECKPOINT] [--mri CHECKPOINT] [--only sampling radon ...]
 
-The inputs are generated phantoms, and the models are the shipped ones unless checkpoints are given.
+The inputs are generated phantoms, and the models are the shipped ones unless checkpoints are given. `peers` needs
+svmbir and the `bart` program.
 """
 
 import argparse
@@ -27,6 +28,8 @@ from ignite.engine import Events
 from monai.networks.nets import DiffusionModelUNet
 
 import uqrecon
+from scripts.real_ct import against_peers
+from scripts.real_mri import against_bart
 from uqrecon.data.grid import LPS
 from uqrecon.devices import choose_device, keep_freed_memory
 from uqrecon.inference.networks import shipped_checkpoint
@@ -196,12 +199,19 @@ class Benchmark:
         each = seconds(partial(self.api, path, "mri", report=False), 1) / 4
         print(f"640×368 k-space, 15 coils, fast: {each:.2f} s a slice, {self.cli(path, modality='mri')[1]:.2f} GB")
 
+    def peers(self) -> None:
+        for name, (time_taken, psnr) in against_peers(self.checkpoints["ct"]).items():
+            print(f"256×256 CT, 45 views, {name}: {time_taken:.2f} s a slice, {psnr:.2f} dB")
+        for name, time_taken in against_bart(self.checkpoints["mri"]).items():
+            print(f"{name}: {time_taken:.2f} s")
+
     def cost(self, name: str, path: Path, *flags: Any) -> None:
         print("{}: {:.1f} s, {:.2f} GB".format(name, *self.cli(path, *flags)))
 
     def views(self) -> None:
-        for geometry in ("parallel", "fan"):
-            self.cost(f"720 {geometry} views at 512×512", self.volume(512, 1), "--views", 720, "--geometry", geometry)
+        for views, geometry in ((720, "parallel"), (1152, "parallel"), (720, "fan")):
+            flags = "--views", views, "--geometry", geometry
+            self.cost(f"{views} {geometry} views at 512×512", self.volume(512, 1), *flags)
 
     def memory(self) -> None:
         """In the number of samples, and then, with few samples, in the number of slices."""
@@ -235,7 +245,8 @@ class Benchmark:
 
 
 def main() -> None:
-    rows = ["sampling", "precision", "radon", "waiting", "interfaces", "kspace", "views", "memory", "scans", "index"]
+    rows = ["sampling", "precision", "radon", "waiting", "interfaces", "kspace", "peers"]
+    rows += ["views", "memory", "scans", "index"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ct", type=Path, default=shipped_checkpoint("ct", None))
     parser.add_argument("--mri", type=Path, default=shipped_checkpoint("mri", None))

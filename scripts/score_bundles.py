@@ -1,6 +1,6 @@
 """Scores a shipped model on the test patients in each of its model card's conditions, as a Markdown table.
 
-python scripts/score_bundles.py ct|mri DATA_DIR OUT_DIR
+python -m scripts.score_bundles ct|mri DATA_DIR OUT_DIR
 """
 
 import argparse

@@ -18,7 +18,7 @@ def ct_run(tmp_path_factory):
     """The real EUDiff config, from nothing, on 32-pixel phantoms with 9 views."""
     folder = tmp_path_factory.mktemp("ct")
     settings = {"image_size": 32, "views": 9, "phantoms": 30, "hyperdm_steps": 150, "reduction_steps": 60}
-    uqrecon.train("eudiff", vary_acquisition=False, output_dir=folder, **SMALL_NETWORK, **settings)
+    uqrecon.train("eudiff", output_dir=folder, **SMALL_NETWORK, **settings)
     return folder
 
 

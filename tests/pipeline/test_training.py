@@ -12,7 +12,17 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import uqrecon
-from tests.support import SMALL_NETWORK, TINY, bundle_command, chest, interrupted, read_json, run, save, weights_of
+from tests.support import (
+    SMALL_NETWORK,
+    TINY,
+    bundle_command,
+    chest,
+    interrupted,
+    read_json,
+    run,
+    save,
+    weights_of,
+)
 from uqrecon import InputError
 from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.training.objectives import HyperDMObjective
@@ -46,11 +56,11 @@ def test_training_beats_fbp_with_error_bars_that_hold(ct_run):
     assert events.Scalars("psnr")[-1].step == events.Scalars("consistency")[-1].step == 60
 
 
-def test_the_trained_error_head_beats_a_constant_width(ct_run, tmp_path):
-    """With the run's own ten calibration patients, the bars aim at 99%, which says little about their shape."""
-    common = {"checkpoint": ct_run / "model.pt", "level": 0.8}
-    uqrecon.evaluate(dataset_dir=scans(tmp_path / "in", 12), output_dir=tmp_path / "out", probes=False, **common)
-    scores = scores_of(tmp_path / "out")
+def test_the_trained_error_head_beats_a_constant_width(tmp_path):
+    """At 32 pixels every pixel lies near an edge, so this needs larger images than the other tests."""
+    settings = {"image_size": 64, "views": 21, "steps": 200, "phantoms": 20, "level": 0.7, "probes": False}
+    uqrecon.train("hyperdm", output_dir=tmp_path, vary_acquisition=False, **SMALL_NETWORK, **settings)
+    scores = scores_of(tmp_path)
     assert scores["interval_score"] < 0.97 * scores["constant_interval_score"]
 
 

@@ -81,14 +81,19 @@ def build_network(
     mixed_precision: bool = True,
     like: Checkpoint | None = None,
     denoiser: Any = None,
+    begun_as: dict[str, Any] | None = None,
     **architecture: Any,
 ) -> BundledNetwork:
-    """A checkpoint's network; or else a fresh one, shaped `like` another. A None leaves them the choice."""
+    """A checkpoint's network; or else a fresh one, shaped `like` another or as a resumed run's was `begun_as`.
+
+    An `architecture` of None leaves them the choice.
+    """
     kind, pattern = resolve("denoiser", denoiser, dict.fromkeys(DENOISERS)), checkpoint or like
     architecture["denoiser"] = name_of(kind) if kind else denoiser
     asked = {key: value for key, value in architecture.items() if value is not None}
-    usual = pattern.record.architecture.model_dump() if pattern else modality_named(modality).architecture
-    if checkpoint is None and denoiser == "plain":
+    usual = pattern.record.architecture.model_dump() if pattern else begun_as
+    usual = usual or modality_named(modality).architecture
+    if denoiser == "plain" and not (checkpoint or begun_as):
         usual = {"channels": usual["channels"]}
     wanted = Architecture(**usual | asked)
     for key in asked if checkpoint else ():

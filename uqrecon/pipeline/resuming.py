@@ -25,10 +25,7 @@ def keep_version_1_recipe(parser: Any) -> None:
         architecture = Architecture(**earlier["architecture"]).model_dump(mode="json")
     except (ValueError, KeyError, AttributeError):  # no training run of ours, which claiming the folder will say
         return
-    parser.update(
-        {f"network_def#{key}": value for key, value in architecture.items() if not parser.get(f"network_def#{key}")}
-    )
-    parser.update({"imaging#options": {}, "acquisitions#mixed": False})
+    parser.update({"network_def#begun_as": architecture, "imaging#options": {}, "acquisitions#mixed": False})
     for trainer in ("base_trainer", "trainer"):
         for name in NEWER_ARGUMENTS:
             parser.get(f"{trainer}#objective", {}).pop(name, None)
