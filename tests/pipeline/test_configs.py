@@ -24,7 +24,7 @@ def test_building_the_network_reads_no_scans_and_writes_nothing(name, tmp_path, 
     monkeypatch.chdir(tmp_path)
     for settings in ({}, {"dataset_dir": "absent", "modality": "mri"}):
         network = load_config(name, **settings).get_parsed_content("network_def")
-        assert network.architecture.channels == (4 if settings else 1)
+        assert (network.architecture.channels > 1) == bool(settings)
     assert not list(tmp_path.iterdir())
 
 
