@@ -29,7 +29,7 @@ TRAINING = [
 SETTINGS: dict[str, Any] = {"image_size": 256, "sampler_steps": 2, "training_data#acquisitions": TRAINING}
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
-        "steps": 40_000,
+        "steps": 36_000,
         "network_def#stages": 12,
         "network_def#widths": [32, 32],
         "trainer#objective#logarithmic": True,
