@@ -3,7 +3,7 @@ import pytest
 import scipy.stats
 
 from uqrecon.downstream.claims import SCORES, Study
-from uqrecon.downstream.comparisons import paired_gain
+from uqrecon.downstream.comparisons import AGREES, DISAGREES, NOISE, SAME, paired_gain, verdict
 from uqrecon.downstream.middles import share_on_edges
 from uqrecon.downstream.plan import Variant
 from uqrecon.downstream.scores import bootstrap, mean_of
@@ -38,7 +38,7 @@ def verdicts(strength=1.0, noise=0.01, patients=12, dice=0.6, tasks=True):
 
 
 @pytest.mark.parametrize(
-    ("settings", "verdict"),
+    ("settings", "expected"),
     [
         ({}, "Holds"),
         ({"strength": -1}, "Doesn't hold"),
@@ -46,8 +46,8 @@ def verdicts(strength=1.0, noise=0.01, patients=12, dice=0.6, tasks=True):
         ({"patients": 1}, "Can't be judged"),
     ],
 )
-def test_every_claim_follows_the_results(settings, verdict):
-    assert verdicts(**settings) == dict.fromkeys("abcdefg", verdict)
+def test_every_claim_follows_the_results(settings, expected):
+    assert verdicts(**settings) == dict.fromkeys("abcdefg", expected)
 
 
 def test_a_certain_but_tiny_gain_supports_only_that_quality_does_not_fall():
@@ -57,6 +57,12 @@ def test_a_certain_but_tiny_gain_supports_only_that_quality_does_not_fall():
 @pytest.mark.parametrize("settings", [{"tasks": False}, {"dice": 0.02}, {"patients": 4}])
 def test_downstream_claims_need_a_task_that_was_learned_and_enough_patients(settings):
     assert verdicts(**settings) == dict.fromkeys("abcdg", "Holds") | dict.fromkeys("ef", "Can't be judged")
+
+
+def test_a_lone_success_does_not_carry_a_claim():
+    assert verdict([AGREES, DISAGREES]) == "Holds in part"
+    assert verdict([AGREES, *[SAME] * 15]) == "Mostly doesn't hold"
+    assert verdict([AGREES, SAME, *[NOISE] * 4]) == "Mostly within noise"
 
 
 def test_interval_is_the_paired_t_tests():

@@ -123,7 +123,7 @@ def test_many_cases_with_long_warnings_give_a_small_page_that_names_flagged_slic
     findings = Findings(cases, {}, {}, "FBP", "HU", 4096, 0.9)
     write_report(tmp_path / "report.html", findings, [CaseRecord(single / "a")] * 3000, None, False)
     words = words_in(tmp_path)
-    assert words.count("&lt;b&gt;a long warning") == 20 * (1 + 500)  # once at the top, and in each listed row
+    assert words.count("&lt;b&gt;a long warning") == 20  # once, not in every row
     assert "case 2999 slice 0" in words
     assert previews_in(tmp_path)[0]["name"] == "case 2999"
     assert (tmp_path / "report.html").stat().st_size < 20e6
@@ -140,6 +140,14 @@ def test_previews_keep_to_their_room(cases, shown, slices, maps):
     assert (len(previews), len(first), len(first[0]["planes"])) == (shown, slices, maps)
     assert 245 in [piece["index"] for piece in first]
     assert slices == 1 or np.diff([0, *(piece["index"] for piece in first), 480]).max() <= 2 * 480 / slices
+
+
+def test_large_previews_get_the_room_that_small_ones_leave():
+    def preview(size):
+        return {"slices": [{"index": 0, "rank": 0, "planes": {"recon": "x" * size, "au": "x" * size}}]}
+
+    wholes = [preview(20_000), *[preview(1000)] * 9]
+    assert fitting_previews([whole.copy for whole in wholes], 60_000) == wholes
 
 
 def test_a_huge_slice_keeps_true_pixel_values():

@@ -1,6 +1,5 @@
 """A conclusion for each of the paper's claims, from the study's own results."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +30,10 @@ CLAIMS = {
 SCORES = {
     "au": Score("AU", 0.05, variance=True),
     "eu": Score("EU", 0.05, variance=True),
-    "psnr": Score("PSNR", 0.1, "{:+.2f} dB"),
-    "ssim": Score("SSIM", 0.001, "{:+.4f}"),
-    "au_on_edges": Score("Share of AU on edges", 0.01, "{:+.1%}"),
-    "eu_on_edges": Score("Share of EU on edges", 0.01, "{:+.1%}"),
+    "psnr": Score("PSNR", 0.1, "{:+z.2f} dB"),
+    "ssim": Score("SSIM", 0.001, "{:+z.4f}"),
+    "au_on_edges": Score("Share of AU on edges", 0.01, "{:+z.1%}"),
+    "eu_on_edges": Score("Share of EU on edges", 0.01, "{:+z.1%}"),
     "dice": Score("Dice", 0.005),
     "macro_auc": Score("Macro AUC", 0.005),
 }
@@ -52,12 +51,12 @@ TaskResults = dict[tuple[str, int], dict[str, Any]]  # by the images' name and t
 
 
 def conclusion(letter: str, comparisons: list[Comparison], note: str = "") -> dict[str, Any]:
-    outcomes = Counter(comparison.outcome for comparison in comparisons)
-    parts = [words.format(outcomes[outcome]) for outcome, words in COUNTS.items() if outcomes[outcome]]
+    outcomes = [comparison.outcome for comparison in comparisons]
+    parts = [words.format(outcomes.count(outcome)) for outcome, words in COUNTS.items() if outcome in outcomes]
     tally = f"{counted(len(comparisons), 'comparison')}: {', '.join(parts)}." if comparisons else ""
     rows = [comparison.row() for comparison in comparisons]
     text = f"{tally} {note}".strip()
-    return {"letter": letter, "claim": CLAIMS[letter], "verdict": verdict(comparisons), "text": text, "rows": rows}
+    return {"letter": letter, "claim": CLAIMS[letter], "verdict": verdict(outcomes), "text": text, "rows": rows}
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,6 @@ import scipy
 
 AGREES, DISAGREES, SAME = "as claimed", "the opposite", "no real difference"
 NOISE, UNKNOWN = "within noise", "no interval"
-HOLDS, PARTLY, FAILS = "Holds", "Holds in part", "Doesn't hold"
-UNCLEAR, UNJUDGED = "Within noise", "Can't be judged"
 Interval = dict[str, Any]  # mean, low and high
 
 
@@ -24,7 +22,7 @@ class Score:
 
     title: str
     margin: float
-    form: str = "{:+.3f}"
+    form: str = "{:+z.3f}"
     variance: bool = False
 
     def words(self, gain: float) -> str:
@@ -74,12 +72,13 @@ def paired_gain(first: list[float], second: list[float], score: Score) -> Interv
     return {"mean": mean, "low": mean - reach, "high": mean + reach}
 
 
-def verdict(comparisons: list[Comparison]) -> str:
-    outcomes = {comparison.outcome for comparison in comparisons}
-    if outcomes == {AGREES}:
-        return HOLDS
-    if AGREES in outcomes:
-        return PARTLY
-    if outcomes & {DISAGREES, SAME}:
-        return FAILS
-    return UNCLEAR if NOISE in outcomes else UNJUDGED
+def verdict(outcomes: list[str]) -> str:
+    """One success among many comparisons is what chance gives, so it doesn't make a claim hold in part."""
+    agreeing, against = outcomes.count(AGREES), outcomes.count(DISAGREES) + outcomes.count(SAME)
+    if set(outcomes) <= {UNKNOWN}:
+        return "Can't be judged"
+    if 2 * agreeing >= len(outcomes):
+        return "Holds" if agreeing == len(outcomes) else "Holds in part"
+    words = "doesn't hold" if against >= outcomes.count(NOISE) else "within noise"
+    unanimous = len(outcomes) in (against, outcomes.count(NOISE))
+    return words.capitalize() if unanimous else f"Mostly {words}"

@@ -46,7 +46,12 @@ def described(record: CaseRecord, case: dict[str, Any]) -> Preview | None:
     slices = [piece | {"flag": reasons.get(piece["index"])} for piece in preview["slices"]]
     declared = case["measurement"]["declared"]
     about = sentence(f"{case['source']} ({declared})" if declared else case["source"])
-    return preview | {"name": case["case"], "about": about, "slices": slices}
+    return preview | {
+        "name": case["case"],
+        "about": about,
+        "warnings": list(map(sentence, case["warnings"])),
+        "slices": slices,
+    }
 
 
 def training_picture(model: Record) -> str:

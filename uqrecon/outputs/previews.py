@@ -19,6 +19,7 @@ from uqrecon.ownership import looks_ours
 
 Preview = dict[str, Any]
 CASES = 60  # in the viewer
+LARGEST_SHARE = 8  # times an equal share of the page; it bounds the memory while the page is built
 MOST_PIXELS = 768**2  # of one slice; a larger one keeps every second or third row and column
 MASKED, FLAGGED = -2, -1  # ranks; where room is short, slices of lower rank stay
 
@@ -91,27 +92,29 @@ def from_maps(record: CaseRecord, pictures: dict[str, Any]) -> Preview | None:
     return preview | {"note": "An earlier release made this case, so only the maps in its folder are shown."}
 
 
-def fitted(preview: Preview, room: int) -> Preview:
+def size_of(part: Any) -> int:
+    return len(json.dumps(part)) + len(", ")
+
+
+def fitted(preview: Preview, room: float) -> Preview:
     """The slices of best rank that fit. One always stays, if need be with fewer maps."""
     ranked = sorted(preview["slices"], key=lambda piece: piece["rank"])
-    if fitting := int((np.cumsum([len(json.dumps(piece)) for piece in ranked]) <= room).sum()):
+    room -= size_of(preview | {"slices": []})
+    if fitting := int((np.cumsum([size_of(piece) for piece in ranked]) <= room + len(", ")).sum()):
         return preview | {"slices": sorted(ranked[:fitting], key=lambda piece: piece["index"])}
     for left_out in (VARIANCES, (*VARIANCES, "direct")):
         planes = {kind: plane for kind, plane in ranked[0]["planes"].items() if kind not in left_out}
-        if len(json.dumps(planes)) <= room:
+        if size_of(planes) <= room:
             break
     return preview | {"slices": [ranked[0] | {"planes": planes}], "note": "Some maps are left out to save room."}
 
 
 def fitting_previews(loaders: Sequence[Callable[[], Preview | None]], room: int) -> list[Preview]:
-    """As many of the first cases as `room` bytes hold, each with an equal share of what is left."""
-    previews, loaders = [], loaders[:CASES]
-    for place, load in enumerate(loaders):
-        if (whole := load()) is None:
-            continue
-        preview = fitted(whole, room // (len(loaders) - place))
-        room -= len(json.dumps(preview))
-        if room < 0:
-            break
-        previews.append(preview)
-    return previews
+    """As many of the first cases as `room` bytes hold. The large ones share equally what the small ones leave."""
+    loaders = loaders[:CASES]
+    loaded = (load() for load in loaders)
+    previews = [fitted(preview, LARGEST_SHARE * room / len(loaders)) for preview in loaded if preview]
+    sizes = sorted(map(size_of, previews))
+    share = max(((room - sum(sizes[:small])) / (len(sizes) - small) for small in range(len(sizes))), default=0)
+    previews = [fitted(preview, share) for preview in previews]
+    return previews[: (np.cumsum([size_of(preview) for preview in previews]) <= room).sum()]

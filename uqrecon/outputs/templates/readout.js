@@ -26,7 +26,7 @@ function showReadout({preview, slice, maps, cursor: [column, row]}) {
   const at = Object.fromEntries(Object.entries(maps).map(([kind, values]) => [kind, values[index]]));
   const exact = value => digits(value, 10);  // already a multiple of the step
   const bar = "halfwidth" in at ? ` ± ${digits(at.halfwidth, 3)}` : "";
-  element("place").textContent = `Reconstruction at voxel (${voxelOf(preview, slice.index, row, column).join(", ")})`;
+  element("place").textContent = `Reconstruction at (${voxelOf(preview, slice.index, row, column).join(", ")})`;
   element("value").replaceChildren(`${exact(at.recon)}${bar} `, make("small", {}, plain));
   Object.assign(element("verdict"), {textContent: verdict(at), className: at.missed || !bar ? "flag" : ""});
 

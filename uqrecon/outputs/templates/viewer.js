@@ -114,6 +114,7 @@ function openCase(preview, maps) {
   element("window").replaceChildren(...preview.windows.map(([name]) => new Option(name, name)), own);
   element("window").value = preview.window;
   Object.assign(element("slice"), {max: slices.length - 1, hidden: slices.length === 1});
+  element("warnings").replaceChildren(...preview.warnings.map(text => make("li", {}, text)));
   element("about").textContent = [
     preview.about,
     preview.note,
