@@ -2,11 +2,13 @@
 
 python -m scripts.train_bundles ct|mri DATA_DIR OUT_DIR
 
-DATA_DIR holds the data sets that the model card lists, each with its datalist.json.
+DATA_DIR holds the data sets that the recipe names, each with its datalist.json. The finished checkpoints are
+OUT_DIR/{hyperdm,audiff,eudiff}_calibrated/model.pt.
 """
 
 import argparse
 import logging
+from functools import partial
 from pathlib import Path
 
 from scripts.recipes import ct, mri
@@ -17,7 +19,7 @@ from uqrecon.pipeline.configs import run_config
 
 RECIPES = {"ct": ct, "mri": mri}
 # A calibration holds for any more samples than it was made with.
-COMMON = {"weight_sets": 2, "trajectories": 4, "calibration_draws": 24, "evaluate": False}
+SAMPLES = {"weight_sets": 2, "trajectories": 4}
 
 
 def main() -> None:
@@ -25,7 +27,8 @@ def main() -> None:
     parser.add_argument("modality", choices=RECIPES)
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("out_dir", type=Path)
-    parser.add_argument("--steps", type=int, help="for a trial run: HyperDM's steps, in place of the recipe's")
+    parser.add_argument("--steps", type=int, help="for a trial run: the most steps in a phase")
+    parser.add_argument("--draws", type=int, default=24, help="random acquisitions for each calibration patient")
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     keep_freed_memory()
@@ -34,11 +37,17 @@ def main() -> None:
         write_json(data / "datalist.json", as_datalist(recipe.gather(options.data_dir, data), options.modality, None))
     base = None
     for model, own in recipe.PHASES.items():
-        settings = COMMON | recipe.SETTINGS | own | ({"steps": options.steps} if options.steps and not base else {})
-        trained = run_config(
-            f"train_{model}", dataset_dir=data, output_dir=options.out_dir / model, checkpoint=base, **settings
-        )
+        settings = recipe.SETTINGS | own | {"evaluate": False, "calibration_draws": 0} | SAMPLES
+        if options.steps:
+            settings["steps"] = min(options.steps, own["steps"])
+        folder = options.out_dir / model
+        trained = run_config(f"train_{model}", dataset_dir=data, output_dir=folder, checkpoint=base, **settings)
         base = base or trained
+        calibrate = partial(run_config, "calibrate", dataset_dir=data, calibration_draws=options.draws, **SAMPLES)
+        if "image_size" in settings:  # the scans were resampled, so their own sizes aren't calibrated yet
+            trained = calibrate(checkpoint=trained, output_dir=f"{folder}_own_sizes")
+        # A real scan takes the newest calibration that fits, which must be the one that knows a scanner's flaws.
+        calibrate(checkpoint=trained, output_dir=f"{folder}_calibrated", simulator="broad")
 
 
 if __name__ == "__main__":
