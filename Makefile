@@ -4,7 +4,7 @@ BIN := .venv/bin
 LABEL := .venv-label/bin
 PORT ?= 8000
 
-.PHONY: demo test lint gpu-check install label
+.PHONY: demo test lint docs gpu-check install label
 
 install: .venv/installed
 
@@ -46,6 +46,11 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/dev-installed
+	rm -rf build/pages && mkdir -p build/pages
+	tar -cf - README.md CHANGELOG.md LICENSE docs bundles/*/docs | tar -xf - -C build/pages
+	$(BIN)/mkdocs build
 
 gpu-check: .venv/dev-installed
 	$(BIN)/python -c "import torch; raise SystemExit(None if torch.cuda.is_available() else 'torch finds no CUDA device')"

@@ -30,7 +30,8 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="for a trial run: the most steps in a phase")
     parser.add_argument("--draws", type=int, default=24, help="random acquisitions for each calibration patient")
     options = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("uqrecon").setLevel(logging.INFO)
     keep_freed_memory()
     recipe, data = RECIPES[options.modality], options.out_dir / "data"
     if not (data / "datalist.json").exists():
