@@ -1,6 +1,7 @@
 """What the release stored, in `released/`, must open with the same results in every later commit."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -47,6 +48,15 @@ def test_half_finished_training_ends_with_the_releases_weights(tmp_path):
         "hyperdm", dataset_dir=RELEASED / "scans", output_dir=folder, steps=6, views=9, evaluate=False, **settings
     )
     torch.testing.assert_close(weights_of(trained), weights_of(RELEASED / "finished.pt"), atol=2e-5, rtol=0)
+
+
+def test_a_finished_run_keeps_its_checkpoint_and_so_its_digest(tmp_path):
+    folder = shutil.copytree(RELEASED / "half_trained", tmp_path / "out")
+    settings = {f"network_def#{key}": value for key, value in NETWORK.items()} | {"mixed_precision": False}
+    train = partial(uqrecon.train, "hyperdm", dataset_dir=RELEASED / "scans", output_dir=folder, views=9, **settings)
+    written = train(steps=6, evaluate=False).stat().st_mtime_ns
+    assert train(steps=6, evaluate=False).stat().st_mtime_ns == written
+    assert train(steps=7, evaluate=False).stat().st_mtime_ns > written
 
 
 def test_a_new_acquisition_field_changes_no_digest(monkeypatch):

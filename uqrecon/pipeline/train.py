@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from uqrecon import ranks
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import SPLITS, Dataset, as_datalist
@@ -17,6 +19,7 @@ from uqrecon.files import write_json
 from uqrecon.inference.evaluator import Evaluator
 from uqrecon.modalities import custom_name
 from uqrecon.model.checkpoint import Checkpoint, Record, Seen, merged
+from uqrecon.model.network import HyperDM
 from uqrecon.outputs.records import records_in
 from uqrecon.ownership import discard
 from uqrecon.pipeline.calibrate import fit_calibrations, too_few
@@ -87,6 +90,14 @@ def calibrated(evaluator: Evaluator, dataset: Dataset, draws: int, private: Seen
     return Checkpoint(record, weights, private=private)
 
 
+def already_saved(network: HyperDM, path: Path) -> Checkpoint | None:
+    """An earlier run's checkpoint of these very weights. Keeping it keeps what was made with it up to date."""
+    if not path.exists() or not path.stat().st_size:
+        return None
+    saved, weights = Checkpoint.load(path), network.state_dict()
+    return saved if all(torch.equal(saved.weights[key], value.cpu()) for key, value in weights.items()) else None
+
+
 def save_model(checkpoint: Checkpoint, path: Path) -> None:
     """The scores and maps of the model that it replaces go first."""
     stale = [record for record in records_in(path.parent) if record.part("origin")["model"] != checkpoint.digest]
@@ -126,6 +137,7 @@ def run_training(
         "architecture": reconstructor.sampler.network.architecture.model_dump(),
         "phases": {phase.name: phase.recipe() for phase in trainers},
         "training data": trainer.data.recipe(),
+        "calibration_draws": draws,
     }
     private = merged(seen, {"training": earlier.get("training", [])})
     inherited = {"training": base.shareable.get("training", []) if base else []}
@@ -151,11 +163,12 @@ def run_training(
                 }
             )
             after = phase.steps
-            checkpoint = calibrated(
-                evaluator, dataset, draws, private, model=phase.name, trained_on=trained_on, seen=seen, phases=phases
-            )
-            if ranks.is_main():
-                save_model(checkpoint, output_dir / ("model.pt" if phase is trainer else "hyperdm.pt"))
+            path = output_dir / ("model.pt" if phase is trainer else "hyperdm.pt")
+            if not (checkpoint := already_saved(reconstructor.sampler.network, path)):
+                history = {"model": phase.name, "trained_on": trained_on, "seen": seen, "phases": phases}
+                checkpoint = calibrated(evaluator, dataset, draws, private, **history)
+                if ranks.is_main():
+                    save_model(checkpoint, path)
         reconstructor.checkpoint = checkpoint
         if dataset.split("test") and evaluate:
             run_cases(evaluator, dataset.split("test"), output_dir)
