@@ -12,7 +12,7 @@ import torch
 
 import uqrecon
 from uqrecon.data.datalist import find_dataset
-from uqrecon.downstream.scores import area_under_roc
+from uqrecon.downstream.bootstrap import area_under_roc
 from uqrecon.inference.scoring import spread_out
 from uqrecon.modalities.lesions import Nodule, disc
 from uqrecon.seeds import numpy_rng

@@ -14,11 +14,11 @@ from uqrecon.data.naming import folder_name
 from uqrecon.data.readers import open_scan
 from uqrecon.data.scan import Scan, Volume
 from uqrecon.errors import InputError, naming, plain_errors
+from uqrecon.inference.label_means import RegionHandler
 from uqrecon.inference.methods import Sampler
 from uqrecon.inference.networks import BundledNetwork, build_network, find_checkpoint
 from uqrecon.inference.probes import ProbeHandler
 from uqrecon.inference.reconstructor import Reconstructor
-from uqrecon.inference.regions import RegionHandler
 from uqrecon.inference.scoring import ScoreHandler
 from uqrecon.memory import require
 from uqrecon.modalities import DEFAULT, choose_modality, recognise

@@ -8,11 +8,11 @@ import skimage.transform
 
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import Dataset, find_dataset
-from uqrecon.data.nifti import write_nifti
+from uqrecon.data.map_files import write_nifti
 from uqrecon.data.readers import open_scan
 from uqrecon.modalities.ct import CT, HIGHEST, LOWEST
 from uqrecon.physics.acquisition import Acquisition
-from uqrecon.pipeline.phantoms import write_phantoms
+from uqrecon.pipeline.built_in import write_phantoms
 
 # An acquisition that is listed twice is drawn twice as often. Half of the steps are the broad simulator's.
 TRAINING = [

@@ -12,7 +12,7 @@ from scripts.recipes.mri_images import body_from_ct, tank
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import Dataset, find_dataset
 from uqrecon.data.grid import Grid, centred_affine
-from uqrecon.data.nifti import write_nifti
+from uqrecon.data.map_files import write_nifti
 from uqrecon.data.readers import open_scan
 from uqrecon.physics.acquisition import Acquisition
 

@@ -12,8 +12,8 @@ from uqrecon import InputError
 from uqrecon.data.annotations import annotate
 from uqrecon.data.datalist import find_dataset
 from uqrecon.data.labels import lesion_mask
+from uqrecon.data.loading import LoadSliced
 from uqrecon.data.readers import open_scan
-from uqrecon.data.transforms import LoadSliced
 
 TILT = np.radians(18.5)
 

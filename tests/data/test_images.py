@@ -16,10 +16,10 @@ from uqrecon import InputError
 from uqrecon.data.case import Case
 from uqrecon.data.grid import Grid
 from uqrecon.data.labels import lesion_mask
-from uqrecon.data.nifti import write_nifti
+from uqrecon.data.loading import LoadSliced
+from uqrecon.data.map_files import write_nifti
 from uqrecon.data.readers import open_scan
 from uqrecon.data.scan import read_batch
-from uqrecon.data.transforms import LoadSliced
 
 AFFINE = np.diag([-0.7, -0.9, 2.5, 1.0]) + np.outer([10, -20, 30, 0], [0, 0, 0, 1])
 orientations = st.tuples(st.permutations([0, 1, 2]), st.tuples(*[st.sampled_from([1, -1])] * 3)).map(np.column_stack)

@@ -13,7 +13,7 @@ from tests.support import LPS, SHARED, needs_shared
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import find_dataset
 from uqrecon.data.labels import lesion_mask
-from uqrecon.data.nifti import MapFile, write_nifti
+from uqrecon.data.map_files import MapFile, write_nifti
 from uqrecon.data.readers import open_scan
 
 VOXELS = noise(6, shape=(40, 32)).T

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import scipy.stats
 
+from uqrecon.downstream.bootstrap import bootstrap, mean_of
 from uqrecon.downstream.claims import SCORES, Study
 from uqrecon.downstream.comparisons import AGREES, DISAGREES, NOISE, SAME, paired_gain, verdict
 from uqrecon.downstream.middles import share_on_edges
 from uqrecon.downstream.plan import Variant
-from uqrecon.downstream.scores import bootstrap, mean_of
-from uqrecon.outputs.study import shared_scale
+from uqrecon.outputs.study_page import shared_scale
 
 MAIN = Variant("hyperdm"), Variant("audiff", 0.75), Variant("eudiff", 0.5)
 OTHERS = Variant("audiff", 0.0), Variant("eudiff", 0.0), Variant("audiff", 1.0), Variant("eudiff", 1.0)

@@ -13,8 +13,8 @@ from tests.support import SHARED, SMALL_NETWORK, TINY, chest, needs_shared, read
 from uqrecon import InputError
 from uqrecon.cli import main
 from uqrecon.data.case import Case
+from uqrecon.data.loading import LoadSliced
 from uqrecon.data.scan import read_batch
-from uqrecon.data.transforms import LoadSliced
 from uqrecon.modalities.ct import CT
 from uqrecon.physics.solvers import total_variation
 

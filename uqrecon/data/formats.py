@@ -47,7 +47,7 @@ FORMATS = (
     DICOM,
     Format("NIfTI", (".nii.gz", ".nii", ".hdr", ".img"), "nifti", measured=False),
     Format("MetaImage, NRRD", (".mhd", ".mha", ".nrrd", ".nhdr"), "itk", measured=False),
-    Format("PNG, JPEG", PICTURE_SUFFIXES, "pictures", measured=False),
+    Format("PNG, JPEG", PICTURE_SUFFIXES, "png_jpeg", measured=False),
     Format("", ("", *HDF5_SUFFIXES), "vendors", measured=False),
     Format("Siemens twix", (".dat",), "twix"),
     Format("ISMRMRD", (*HDF5_SUFFIXES, ".mrd"), "mrd"),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from uqrecon.downstream.bootstrap import paired_difference
 from uqrecon.downstream.comparisons import (
     AGREES,
     DISAGREES,
@@ -15,7 +16,6 @@ from uqrecon.downstream.comparisons import (
     verdict,
 )
 from uqrecon.downstream.plan import Variant
-from uqrecon.downstream.scores import paired_difference
 from uqrecon.outputs.findings import counted
 
 CLAIMS = {

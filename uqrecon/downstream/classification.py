@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from uqrecon.data.tables import write_table
+from uqrecon.downstream.bootstrap import classification_scores
 from uqrecon.downstream.export import Entry
-from uqrecon.downstream.scores import classification_scores
 from uqrecon.downstream.task import Task
 from uqrecon.errors import InputError
 

@@ -11,7 +11,7 @@ import torch
 from uqrecon.data.datalist import SPLITS
 from uqrecon.data.splits import patients_of
 from uqrecon.devices import choose_device
-from uqrecon.downstream import networks
+from uqrecon.downstream import blueprints
 from uqrecon.downstream.plan import Plan, Variant
 from uqrecon.model.layers import pad, reduced_precision
 from uqrecon.model.network import Sampling
@@ -51,7 +51,7 @@ def task_seconds(plan: Plan, task: str, overrides: dict[str, Any]) -> float:
     config = load_config(f"train_{task}", **{"device": plan.shared["device"]} | overrides)
     config["task"] = SimpleNamespace(channels=1, labels=["any"])  # the real one needs an export
     steps, batch_size, size = (build(config, name) for name in ("steps", "batch_size", "size"))
-    device, network = choose_device(build(config, "device")), networks.build(build(config, "network_def"))
+    device, network = choose_device(build(config, "device")), blueprints.build(build(config, "network_def"))
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     images = pad(torch.ones(batch_size, 1, size, size, device=device), 32)
 

@@ -10,7 +10,7 @@ import scipy.ndimage
 
 from uqrecon.data.case import Case
 from uqrecon.downstream.plan import Plan, Variant
-from uqrecon.outputs.study import case_figure
+from uqrecon.outputs.study_page import case_figure
 from uqrecon.outputs.windows import best_window, offered
 
 EDGES = 0.1  # of the body's pixels

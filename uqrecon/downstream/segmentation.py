@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from uqrecon.data.nifti import write_nifti
+from uqrecon.data.map_files import write_nifti
+from uqrecon.downstream.bootstrap import segmentation_scores
 from uqrecon.downstream.export import Entry
-from uqrecon.downstream.scores import segmentation_scores
 from uqrecon.downstream.task import Task
 from uqrecon.errors import InputError
 from uqrecon.model.layers import pad

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from uqrecon.data.tables import read_table, write_table
+from uqrecon.downstream.bootstrap import paired_difference
 from uqrecon.downstream.claims import SWEPT, Study, TaskResults
 from uqrecon.downstream.estimate import data_table, estimate, task_seconds
 from uqrecon.downstream.middles import draw_case, edge_shares
 from uqrecon.downstream.plan import LAMBDAS, Plan, Variant, read_scorecard
-from uqrecon.downstream.scores import paired_difference
 from uqrecon.downstream.sweep import SWEEP_FILES, write_sweep
 from uqrecon.errors import InputError
 from uqrecon.files import write_bytes
-from uqrecon.outputs.study import write_study
+from uqrecon.outputs.study_page import write_study
 from uqrecon.pipeline.configs import load_config, run_config
 from uqrecon.pipeline.folder import claim
 from uqrecon.settings import config_settings

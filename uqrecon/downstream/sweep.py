@@ -6,7 +6,7 @@ from typing import Any
 from uqrecon.data.tables import write_table
 from uqrecon.downstream.plan import Plan, Variant, read_scorecard
 from uqrecon.files import write_bytes
-from uqrecon.outputs.study import sweep_chart
+from uqrecon.outputs.study_page import sweep_chart
 from uqrecon.pipeline.folder import claim
 
 SWEEP_FILES = ("split.json", "sweep.csv", "sweep.png")

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from uqrecon.data.cache import SliceCache
 from uqrecon.devices import choose_device
+from uqrecon.downstream.blueprints import NetworkDefinition
 from uqrecon.downstream.channels import ChannelScaling
 from uqrecon.downstream.export import Entry, Export
-from uqrecon.downstream.networks import NetworkDefinition
 from uqrecon.errors import InputError, describe, reading
 from uqrecon.model.checkpoint import read_torch
 from uqrecon.model.layers import reduced_precision

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from uqrecon.downstream.networks import NetworkDef, NetworkDefinition, build
+from uqrecon.downstream.blueprints import NetworkDef, NetworkDefinition, build
 from uqrecon.downstream.task import RECORD_KEY, Task
 from uqrecon.errors import InputError
 from uqrecon.files import write_json, write_torch

@@ -7,8 +7,8 @@ from ignite.engine import Engine
 
 from uqrecon import ranks
 from uqrecon.data.case import Case
+from uqrecon.data.loading import LoadSliced
 from uqrecon.data.scan import Volume
-from uqrecon.data.transforms import LoadSliced
 from uqrecon.errors import InputError, enough_memory
 from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.inference.run import Handler

@@ -13,7 +13,7 @@ from uqrecon.data.case import Case
 from uqrecon.data.datalist import SPLITS, find_dataset, place_in
 from uqrecon.data.formats import suffix_of
 from uqrecon.data.labels import lesion_mask
-from uqrecon.data.nifti import needs_nrrd, write_nifti, write_nrrd
+from uqrecon.data.map_files import needs_nrrd, write_nifti, write_nrrd
 from uqrecon.data.readers import open_scan
 from uqrecon.errors import InputError, reading
 from uqrecon.files import write_json

@@ -9,7 +9,7 @@ import numpy as np
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from uqrecon.data.grid import Grid
-from uqrecon.data.nifti import placed_header, write_nrrd
+from uqrecon.data.map_files import placed_header, write_nrrd
 from uqrecon.errors import InputError
 from uqrecon.files import write_json
 from uqrecon.label.studies import about, maps_of

@@ -2,7 +2,7 @@
 
 import h5py
 
-from uqrecon.data.nifti import MapFile, write_nifti
+from uqrecon.data.map_files import MapFile, write_nifti
 from uqrecon.files import atomic
 from uqrecon.inference.run import Handler, ScanRun
 from uqrecon.inference.slices import SliceResult

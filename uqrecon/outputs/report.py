@@ -14,10 +14,10 @@ from uqrecon.inference.run import Handler, ScanRun
 from uqrecon.inference.scoring import named_scores
 from uqrecon.inference.slices import SliceResult
 from uqrecon.outputs.findings import Findings
+from uqrecon.outputs.folder_tables import score_patients
 from uqrecon.outputs.page import write_report
 from uqrecon.outputs.previews import FLAGGED, MASKED, Previews, spread_ranks
 from uqrecon.outputs.records import records_in
-from uqrecon.outputs.tables import score_patients
 
 log = logging.getLogger(__name__)
 PIXELS, MOST_SLICES = 64 * 256**2, 48  # about what the page has room for, over all cases; and of one case

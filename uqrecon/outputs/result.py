@@ -19,7 +19,7 @@ from uqrecon.data.labels import place_mask
 from uqrecon.data.readers import open_scan
 from uqrecon.errors import InputError, reading
 from uqrecon.files import atomic, write_json
-from uqrecon.inference.regions import RegionSums
+from uqrecon.inference.label_means import RegionSums
 from uqrecon.inference.run import ScanRun
 from uqrecon.inference.slices import SliceResult
 

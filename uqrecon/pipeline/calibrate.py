@@ -78,7 +78,9 @@ def fit(group: list[Evidence], sampling: tuple[int, int, int], broad: bool) -> C
 def fit_calibrations(
     evaluator: Evaluator, cases: list[Case], acquisitions: list[Acquisition], draws: int
 ) -> list[Calibration]:
-    """A broad acquisition is drawn about `draws` times for each patient."""
+    """A broad acquisition is drawn about `draws` times for each patient. It ignores its settings, so one is enough."""
+    first_broad = [one for one in acquisitions if one.simulator == "broad"][: bool(draws)]
+    acquisitions = first_broad + [one for one in acquisitions if one.simulator != "broad"]
     sampling, scans = astuple(evaluator.reconstructor.quick().sampler.sampling), Counter(case.patient for case in cases)
     shared_out = {case: math.ceil(draws / scans[case.patient]) for case in cases}
     collected, calibrations = (

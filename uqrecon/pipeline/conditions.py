@@ -13,9 +13,9 @@ from uqrecon.data.tables import write_table
 from uqrecon.files import write_bytes
 from uqrecon.inference.evaluator import Evaluator
 from uqrecon.inference.scoring import named_scores
-from uqrecon.outputs.conditions import conditions_chart
+from uqrecon.outputs.conditions_chart import conditions_chart
+from uqrecon.outputs.folder_tables import score_patients
 from uqrecon.outputs.records import CaseRecord
-from uqrecon.outputs.tables import score_patients
 from uqrecon.pipeline.folder import TABLES, claim
 from uqrecon.pipeline.held_out import held_out
 from uqrecon.pipeline.reconstruct import run_cases, seen_by

@@ -13,9 +13,9 @@ from uqrecon.devices import device_name
 from uqrecon.errors import InputError
 from uqrecon.inference.evaluator import Evaluator
 from uqrecon.ownership import discard
-from uqrecon.pipeline.case import run_case
 from uqrecon.pipeline.folder import TABLES, claim
 from uqrecon.pipeline.held_out import splits_by_mark, with_model_splits
+from uqrecon.pipeline.one_case import run_case
 from uqrecon.pipeline.placing import discard_superseded, place_cases
 from uqrecon.pipeline.scans import Scans
 

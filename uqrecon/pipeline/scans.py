@@ -15,7 +15,7 @@ from uqrecon.errors import InputError
 from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.modalities import DEFAULT, modality_named, recognise
 from uqrecon.model.checkpoint import Checkpoint
-from uqrecon.pipeline import phantoms as built_in
+from uqrecon.pipeline import built_in
 from uqrecon.pipeline.folder import earlier_settings
 from uqrecon.uncertainty.conformal import patients_needed
 

@@ -71,9 +71,8 @@ def calibrated(evaluator: Evaluator, dataset: Dataset, draws: int, private: Seen
     reconstructor = evaluator.reconstructor
     network, modality = reconstructor.sampler.network, reconstructor.modality
     acquisitions = reconstructor.measure.acquisitions
-    broad = [one for one in acquisitions.mix if one.simulator == "broad"][: bool(draws)]
-    narrow = [one for one in acquisitions.each if one.simulator != "broad"]
-    calibrations = fit_calibrations(evaluator, dataset.split("calibration"), broad + narrow, draws)
+    broad = [one for one in acquisitions.mix if one.simulator == "broad"]
+    calibrations = fit_calibrations(evaluator, dataset.split("calibration"), broad + acquisitions.each, draws)
     record = Record(
         modality=modality.name,
         custom_modality=custom_name(modality),

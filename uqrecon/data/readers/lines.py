@@ -38,8 +38,12 @@ class RawFile:
     lines: np.ndarray
     samples: Samples
     encodings: list[tuple[Axis, ...]]
-    patient: str = ""
+    patient_id: str = ""
     separate: bool = False
+
+    @property
+    def patient(self) -> str:
+        return self.patient_id.strip("xX ")  # anonymisers write the same run of x for everyone
 
     @cached_property
     def parts(self) -> dict[str, np.ndarray]:

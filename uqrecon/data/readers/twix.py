@@ -183,7 +183,7 @@ def parts(case: Case) -> list[str]:
 
 
 def patient(case: Case) -> str:
-    return raw_file(case.path).patient.strip("xX ")  # anonymisers write the same run of x for everyone
+    return raw_file(case.path).patient
 
 
 def read(case: Case) -> KSpace:

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uqrecon.downstream import scores
+from uqrecon.downstream import bootstrap
 from uqrecon.downstream.channels import ChannelScaling, StackUncertaintyd
 
 
@@ -15,27 +15,27 @@ def test_weighted_auc_equals_mann_whitneys_on_repeated_items(seed):
     values, positive, weights = rng.integers(5, size=30), np.arange(30) < 11, rng.integers(1, 4, 30)
     hits, misses = (np.repeat(values[part], weights[part]) for part in (positive, ~positive))
     expected = scipy.stats.mannwhitneyu(hits, misses).statistic / len(hits) / len(misses)
-    assert scores.area_under_roc(values, positive)(weights) == pytest.approx(expected)
+    assert bootstrap.area_under_roc(values, positive)(weights) == pytest.approx(expected)
 
 
 def test_dice_is_per_patient_and_lesion_free_patients_are_apart():
-    result = scores.segmentation_scores({"a": (100, 100, 100), "b": (1, 1, 3), "c": (0, 6, 0), "d": (0, 0, 0)})
+    result = bootstrap.segmentation_scores({"a": (100, 100, 100), "b": (1, 1, 3), "c": (0, 6, 0), "d": (0, 0, 0)})
     means = {name: score["mean"] for name, score in result["scores"].items()}
     assert means == {"dice": 0.75, "false_positive_patients": 0.5, "false_positive_voxels": 3}
 
 
 def test_both_accuracies_and_the_labels_without_an_auc():
     chances, targets = np.array([[0.9, 0.6, 0.1], [0.2, 0.7, 0.1]]), np.array([[1, 0, 0], [0, 1, 0]], dtype=bool)
-    result = scores.classification_scores(chances, targets, ["a", "b", "never"], ["p", "p"])
+    result = bootstrap.classification_scores(chances, targets, ["a", "b", "never"], ["p", "p"])
     assert [score["mean"] for score in result["scores"].values()] == pytest.approx([1, 0.5, 5 / 6])
     assert (result["auc_undefined_for"], result["bootstrap"]) == (["never"], "by slice, which is optimistic")
 
 
 def test_pairing_sees_a_small_steady_gain_through_large_differences_between_patients():
     values, patients = np.random.default_rng(0).normal(size=30), list(map(str, range(30)))
-    better, worse = (scores.bootstrap(scores.mean_of(values + gain), patients) for gain in (0.01, 0))
+    better, worse = (bootstrap.bootstrap(bootstrap.mean_of(values + gain), patients) for gain in (0.01, 0))
     assert better["low"] < worse["high"]
-    assert list(scores.paired_difference(better, worse).values()) == pytest.approx([0.01] * 3, abs=1e-5)
+    assert list(bootstrap.paired_difference(better, worse).values()) == pytest.approx([0.01] * 3, abs=1e-5)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e4])

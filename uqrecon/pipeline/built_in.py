@@ -4,7 +4,7 @@ from pathlib import Path
 
 from uqrecon import ranks
 from uqrecon.data.grid import Grid, centred_affine
-from uqrecon.data.nifti import write_nifti
+from uqrecon.data.map_files import write_nifti
 from uqrecon.files import atomic, write_json
 from uqrecon.modalities.base import Modality
 from uqrecon.seeds import numpy_rng

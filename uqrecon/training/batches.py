@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from uqrecon import ranks
 from uqrecon.data.case import Case
+from uqrecon.data.loading import LoadSliced
 from uqrecon.data.scan import Batch, Scan, read_batch
-from uqrecon.data.transforms import LoadSliced
 from uqrecon.modalities.base import Modality
 from uqrecon.modalities.transforms import Measured
 from uqrecon.physics.acquisition import Acquisition
