@@ -5,8 +5,12 @@ import torch
 from tests.kspace_support import head, lines, magnitude, measured, psnr, ring, solved
 from tests.support import brain, centred_fft
 from uqrecon.data.kspace import KSpace
+from uqrecon.modalities.mri import MRI
+from uqrecon.modalities.mri_flaws import scanner_coils
+from uqrecon.model.architecture import Architecture
+from uqrecon.model.split import SplitDenoiser
 from uqrecon.physics.espirit import espirit_maps
-from uqrecon.physics.fourier import Sampler
+from uqrecon.physics.fourier import Sampler, noise_level
 from uqrecon.physics.sensitivities import centre_maps, middle_of_kspace
 
 IMAGE = brain(96, 1).T[0] / brain(96, 1).max()
@@ -71,3 +75,26 @@ def test_compressed_coils_keep_the_zero_filled_image_and_the_quality():
 
 def test_an_empty_slice_gives_an_empty_image():
     assert not solved(KSpace(np.stack([0 * head(), head() * lines(64)]))).any()
+
+
+@pytest.mark.parametrize("dead", [0, 1])
+def test_the_weakest_coils_show_the_noise_where_texture_fills_the_image(dead):
+    rng = np.random.default_rng(0)
+    real, imaginary = rng.normal(0, 0.0005, (2, 16, 96, 96))
+    kspace = (
+        centred_fft(rng.random((96, 96)) * scanner_coils(16, (96, 96), rng).numpy()) + real + 1j * imaginary
+    ) * lines(96, 3)
+    kspace[:dead] = 0
+    measurement = measured(KSpace(kspace[None])).measurement
+    found = float(measurement.physics.noise_level(measurement.data) * measurement.scale)
+    from_strongest = float(noise_level(measurement.data) * measurement.scale)
+    assert 0.7 * 0.0005 * 2**0.5 < found < from_strongest / 5
+
+
+def test_with_every_line_a_network_gives_the_root_sum_of_squares_whatever_its_weights():
+    full = head(coils=16)
+    measurement = measured(KSpace(full[None]), acceleration=1).measurement
+    denoiser = SplitDenoiser(Architecture(stages=2, widths=(4,), **MRI().architecture))
+    with torch.no_grad():
+        mean = denoiser.condition(denoiser.encode(measurement)).mean
+    np.testing.assert_allclose(measurement.in_units(mean)[0, 0], magnitude(full), atol=1e-4)

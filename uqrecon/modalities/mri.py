@@ -52,11 +52,12 @@ class MRI(Modality):
         coil_maps="espirit",
         virtual_coils=12,
         padding="unknown",
-        start_steps=8,
-        penalty=(0.01, 0.01),
-        step_order=3,
+        start_steps=10,
+        penalty=(0.005, 0.005),
+        step_order=4,
         counts_coils=True,
         never_negative=True,
+        noise_from_weak_coils=True,
         training_pixels=64 * 256,
     )
     slips = (
@@ -77,7 +78,8 @@ class MRI(Modality):
     def suited_to(self, volume: Volume) -> "MRI":
         """Coil maps of our own estimate leave more unexplained, through no fault of the scan."""
         suited = copy.copy(self)
-        suited.misfit_limit = 0.5 if getattr(volume.scan, "sensitivities", None) is None else 0.3
+        maps_are_given = isinstance(volume.scan, KSpace) and "sensitivities" in volume.scan.extras
+        suited.misfit_limit = 0.3 if maps_are_given else 0.5
         return suited
 
     def training_mix(self, acquisitions: list[Acquisition], asked: Collection[str]) -> list[Acquisition]:

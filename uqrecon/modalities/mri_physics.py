@@ -1,6 +1,6 @@
 """From what the coils received to a `Measurement`: the scale, coil compression, coil maps and the operator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 import torch
@@ -38,6 +38,7 @@ class MRIOptions(Options):
     step_order: int = Field(1, ge=1, le=16)
     counts_coils: bool = False
     never_negative: bool = False
+    noise_from_weak_coils: bool = False
     training_pixels: int | None = Field(None, ge=1)
 
     @property
@@ -46,7 +47,7 @@ class MRIOptions(Options):
 
     @property
     def solving(self) -> Solving:
-        return Solving(self.start_steps, self.penalty, self.step_order, self.counts_coils, self.never_negative)
+        return Solving(**{field.name: getattr(self, field.name) for field in fields(Solving)})
 
 
 @dataclass(frozen=True)

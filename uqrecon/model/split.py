@@ -150,8 +150,10 @@ class SplitDenoiser(Denoiser):
             head, summary = top.head(features), top.summary(features)
         correction, log_scale = unfold(head.float(), 2, image.shape).chunk(2, 1)
         correction = CORRECTION * correction
-        mean = image + (correction if top.bound is None else top.bound(correction, encoding.descriptor))
-        return Condition(mean, (log_scale + self.log_scale).clamp(-18, 0).exp(), summary)
+        if top.bound is not None:
+            doubt = measurement.physics.doubt(measurement.data).view(-1, 1, 1, 1)
+            correction = doubt * top.bound(correction, encoding.descriptor)
+        return Condition(image + correction, (log_scale + self.log_scale).clamp(-18, 0).exp(), summary)
 
     def velocity(self, residual: Tensor, time: Tensor, condition: Condition) -> Tensor:
         with reduced_precision(residual.device, self.mixed_precision):

@@ -36,6 +36,16 @@ def noise_level(data: Tensor) -> Tensor:
     return torch.stack([part.quantile(0.1) if len(part) else part.new_zeros(()) for part in measured]) / 0.3246
 
 
+def weak_coil_noise(data: Tensor) -> Tensor:
+    """The noise level of virtual coils that come strongest first. The last hold the least signal to inflate it.
+
+    It is the upper median of up to three, so a dead coil doesn't mislead it.
+    """
+    weak = data[:, data.shape[1] // 2 :][:, -3:]
+    levels = noise_level(weak.flatten(0, 1)[:, None]).view(weak.shape[:2])
+    return levels.sort(1).values[:, weak.shape[1] // 2]
+
+
 @dataclass(frozen=True)
 class Solving:
     """How the state starts and moves.
@@ -45,6 +55,7 @@ class Solving:
         step_order: How often a data step applies AᴴA, with several coils.
         counts_coils: Whether the network is told how many coils there are, or only that there are several.
         never_negative: Whether a network's negative magnitudes are raised to zero.
+        noise_from_weak_coils: Whether the noise is estimated by `weak_coil_noise`, which needs virtual coils.
     """
 
     start_steps: int = 8
@@ -52,6 +63,7 @@ class Solving:
     step_order: int = 3
     counts_coils: bool = True
     never_negative: bool = True
+    noise_from_weak_coils: bool = False
 
 
 class Sampler:
@@ -172,7 +184,11 @@ class Fourier(Physics):
         return mean_power.sqrt().view(-1, 1, 1, 1)
 
     def noise_level(self, data: Tensor) -> Tensor:
-        return noise_level(data)
+        return weak_coil_noise(data) if self.solving.noise_from_weak_coils else noise_level(data)
+
+    def doubt(self, data: Tensor) -> Tensor:
+        """It fades over the last quarter of k-space, so that full sampling gives the root sum of squares itself."""
+        return (4 * (1 - self.share)).clamp(0, 1).sqrt().repeat(len(data) // len(self.share))
 
     def describe(self, data: Tensor) -> Tensor:
         noise, coils = torch.log1p(self.noise_level(data) / 0.003), data.shape[1]

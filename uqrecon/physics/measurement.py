@@ -87,6 +87,10 @@ class Physics(ABC):
         """(batch, DESCRIPTORS): how noisy and how sparse the data are, and their kind, as numbers near 1."""
         return torch.zeros(len(data), DESCRIPTORS, device=data.device)
 
+    def doubt(self, data: Tensor) -> Tensor:
+        """(batch,): how much a network may add to `image`, from 0 where the data alone give the truth, up to 1."""
+        return torch.ones(len(data), device=data.device)
+
     def thinned(self, data: Tensor) -> tuple["Physics", Tensor]:
         """As much of a measurement as it takes to show a slip in it."""
         return self, data
