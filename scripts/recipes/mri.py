@@ -26,7 +26,7 @@ TRAINING = [
 SETTINGS: dict[str, Any] = {"sampler_steps": 2, "training_data#acquisitions": TRAINING}
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
-        "steps": 70_000,
+        "steps": 50_000,
         "network_def#varied_stages": 1,  # each weight set runs these again, data steps included
         "network_def#widths": [32, 32],
         "trainer#objective#logarithmic": True,

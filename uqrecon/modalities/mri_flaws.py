@@ -77,7 +77,7 @@ def scanner_noise(shape: Sequence[int], rng: np.random.Generator) -> Tensor:
     noise = torch.randn(
         *shape, dtype=torch.complex64, generator=torch.Generator().manual_seed(int(rng.integers(2**62)))
     )
-    mix = torch.eye(coils) + rng.uniform(0, 0.5) / (2 * coils) ** 0.5 * torch.complex(*normal(rng, 2, coils, coils))
+    mix = torch.eye(coils) + rng.uniform(0, 0.8) / (2 * coils) ** 0.5 * torch.complex(*normal(rng, 2, coils, coils))
     mix = mix * (rng.uniform(0, 0.25) * normal(rng, coils, 1)).exp()
     noise = ((mix * coils**0.5 / mix.norm()) @ noise.flatten(1)).view(*shape)
     if rng.random() < 0.2:

@@ -19,7 +19,7 @@ from uqrecon.seeds import Key, numpy_rng, torch_rng
 
 # The range of "broad". A dict gives each value's weight, and a pair the ends of a log-uniform draw.
 COILS = {1: 38, 2: 7, 3: 3, 4: 10, 6: 8, 8: 18, 12: 8, 16: 6, 24: 1, 32: 1}
-NOISE = (0.005, 0.35)
+NOISE = (0.005, 0.5)
 MASKS = {"random": 46, "regular": 34, "dense centre": 8, "points": 8, "no centre": 4}
 ACCELERATIONS = {(1.0, 2.0): 4, (2.0, 3.5): 24, (3.5, 4.5): 52, (4.5, 10.0): 20}
 REGULAR_STEPS = {2: 22, 3: 36, 4: 32, 5: 4, 6: 4, 8: 2}

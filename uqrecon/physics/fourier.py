@@ -39,11 +39,13 @@ def noise_level(data: Tensor) -> Tensor:
 def weak_coil_noise(data: Tensor) -> Tensor:
     """The noise level of virtual coils that come strongest first. The last hold the least signal to inflate it.
 
-    It is the upper median of up to three, so a dead coil doesn't mislead it.
+    It is the median of three, so a dead coil doesn't mislead it. Of four coils or fewer, none is free
+    of signal, so all are used.
     """
-    weak = data[:, data.shape[1] // 2 :][:, -3:]
-    levels = noise_level(weak.flatten(0, 1)[:, None]).view(weak.shape[:2])
-    return levels.sort(1).values[:, weak.shape[1] // 2]
+    if data.shape[1] <= 4:
+        return noise_level(data)
+    weak = data[:, -3:]
+    return noise_level(weak.flatten(0, 1)[:, None]).view(-1, 3).median(1).values
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Solving:
 
     Attributes:
         penalty: The start's Tikhonov weights on the real and the imaginary part.
-        step_order: How often a data step applies AᴴA, with several coils.
+        step_order: How often a data step applies AᴴA, at most.
         counts_coils: Whether the network is told how many coils there are, or only that there are several.
         never_negative: Whether a network's negative magnitudes are raised to zero.
         noise_from_weak_coils: Whether the noise is estimated by `weak_coil_noise`, which needs virtual coils.
@@ -154,7 +156,8 @@ class Fourier(Physics):
         step = self.combine(self.sampler.invert(self.sampler.copies(data - self.forward(state))))
         if self.solving.step_order == 1 or data.shape[1] == 1:
             return step
-        return chebyshev(self.normal, step, self.solving.step_order)
+        # A few coils unfold little, so there a strong step mostly amplifies noise.
+        return chebyshev(self.normal, step, min(self.solving.step_order, max(2, data.shape[1] // 2)))
 
     def penalty(self, state: Tensor) -> Tensor:
         return state * state.new_tensor(self.solving.penalty * (self.channels // 2)).view(-1, 1, 1)
