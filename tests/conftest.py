@@ -26,7 +26,7 @@ def ct_run(tmp_path_factory):
 def mri_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mri")
     settings = {"image_size": 40, "acceleration": 4, "phantoms": 26, "steps": 120, "report": False}
-    uqrecon.train("hyperdm", modality="mri", output_dir=folder, **SMALL_NETWORK, **settings)
+    uqrecon.train("hyperdm", modality="mri", simulator="clean", output_dir=folder, **SMALL_NETWORK, **settings)
     return folder
 
 

@@ -71,7 +71,7 @@ def test_test_file_with_its_own_mask_is_just_reconstructed(mri_model, tmp_path):
 def test_one_model_beats_zero_filling_for_any_coils_and_size(mri_model):
     for size, coils in ((40, 1), (56, 8), (47, 3)):
         metrics = mri_model.reconstruct(brain(size, 3, seed=9), coils=coils).summary["metrics"]
-        assert metrics["psnr"] > metrics["zero_filled_psnr"] + 0.25
+        assert metrics["psnr"] > metrics["zero_filled_psnr"] + 0.5
 
 
 @pytest.mark.parametrize("unit", [1e-9, 10.0])

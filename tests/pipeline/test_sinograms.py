@@ -164,3 +164,17 @@ def test_centre_of_a_real_scan_is_found(name, options, cells):
     scan = uqrecon.read(SHARED / "raw_ct" / name, **options)
     assert scan.geometry.offset / scan.geometry.spacing == pytest.approx(cells, abs=0.5)
     assert (scan.truncated, scan.units.hounsfield) == (False, False)
+
+
+def test_more_views_than_an_undersampled_scan_has_are_refused():
+    keys = water_disc(9)
+    scan = uqrecon.Sinogram(keys.pop("sinogram"), **keys)
+    assert uqrecon.load().reconstruct(scan, views=9).summary["measurement"]["observed"]["views"] == 9
+    with pytest.raises(uqrecon.InputError, match="9 distinct views, so it can't be thinned to 90"):
+        uqrecon.load().reconstruct(scan, views=90)
+
+
+def test_one_file_cannot_hold_the_broad_simulators_many_scanners(tmp_path):
+    scan = save(tmp_path / "scan.nii", chest())
+    with pytest.raises(uqrecon.InputError, match="use realistic"):
+        main(["simulate", str(scan), "-o", str(tmp_path / "scan.npz"), "--simulator", "broad"])

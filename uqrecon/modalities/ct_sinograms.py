@@ -35,9 +35,10 @@ def measure_sinogram(scan: Sinogram, rays: Tensor, size: int, views: int | None,
     water = units.water * scan.pixel * scan.geometry.size / size
     # A smaller image needs fewer views.
     complete = scan.complete or (scan.fills(size) and (views or 0) < geometry.directions)
-    if views is not None and (complete or views < geometry.directions):
+    if views is not None and (complete or views != geometry.directions):
         if views > geometry.directions or views >= len(geometry.angles):
-            raise InputError(f"has {geometry.directions} distinct views, so it can't be thinned to {views}")
+            state = "" if complete else "isn't fully sampled: it "
+            raise InputError(f"{state}has {geometry.directions} distinct views, so it can't be thinned to {views}")
         if complete:
             truth = AIR + WATER / water * filtered_back_projection(rays, geometry)
         kept = geometry.nearest_views(views)

@@ -17,6 +17,8 @@ from uqrecon.pipeline.scans import Scans
 
 def run_simulation(scans: Scans, measure: Measured, output_dir: Path, seed: int) -> list[Path]:
     """The output is one .npz or .h5 file, or a folder that gets CASE.npz for each case."""
+    if measure.acquisitions.each[0].simulator == "broad":
+        raise InputError("simulator is broad, which draws a scanner for each slice, but a file has one; use realistic")
     cases, single = scans.found.cases, suffix_of(output_dir) in ARRAY_SUFFIXES
     if single and len(cases) > 1:
         raise InputError(f"{output_dir}: is one file, but there are {len(cases)} cases; give a folder")
