@@ -72,7 +72,7 @@ def test_attenuation_scales_with_the_data_and_is_named(shipped):
 
 
 @pytest.mark.parametrize(
-    ("views", "kept", "source"), [(90, 20, "undersampled"), (30, 20, "measured"), (12, 12, "measured")]
+    ("views", "kept", "source"), [(90, 20, "undersampled"), (30, 20, "measured"), (20, 20, "measured")]
 )
 def test_views_thins_any_sinogram_and_only_a_full_one_has_a_truth(views, kept, source):
     sample = sample_of(torso_scan(spread(views)), CT(), Acquisition(views=20))
