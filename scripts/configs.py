@@ -98,7 +98,7 @@ FOR_MONAI_LABEL = {
     ),
 }
 REDUCTIONS = {
-    "audiff": part("AUDiffObjective", "sigma", weight="@lambda_au", perturbations=5, sampler_steps=2),
+    "audiff": part("AUDiffObjective", "sigma", weight="@lambda_au", perturbations=5, sampler_steps=2, image_range=45.0),
     "eudiff": part("EUDiffObjective", weight="@lambda_eu", weight_sets=3, sampler_steps=2),
 }
 

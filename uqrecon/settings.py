@@ -98,7 +98,7 @@ class Training(BaseModel):
     )
     reduction_steps: int = define(150, "Steps of AUDiff or EUDiff", 1, 10**8)
     batch_size: int = define(1, "Slices in a step, for each process", 1, 4096)
-    workers: int = define(0, "Processes that load slices", 0, 256)
+    workers: int = define(0, "Processes that load slices and simulate their measurements", 0, 256)
     vary_acquisition: bool = define(True, "Train on a mix of acquisitions, and not on the default alone")
     lambda_au: float = define(0.75, "The weight of AUDiff's variance term", 0, 1e6)
     lambda_eu: float = define(0.5, "The weight of EUDiff's consistency term", 0, 1e6)

@@ -29,21 +29,18 @@ TRAINING = [
 SETTINGS: dict[str, Any] = {"image_size": 256, "sampler_steps": 2, "training_data#acquisitions": TRAINING}
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
-        "steps": 36_000,
+        "steps": 20_000,
+        "batch_size": 8,
         "network_def#stages": 12,
-        "network_def#widths": [32, 32],
-        "trainer#objective#logarithmic": True,
+        "network_def#varied_stages": 1,  # each weight set runs these again
+        "network_def#widths": [48, 48],
         "trainer#learning_rate": 0.001,
-        "trainer#kernel_learning_rate": 0.0015,
+        "trainer#kernel_learning_rate": 0.002,
     },
-    "audiff": {
-        "steps": 150,
-        "trainer#objective#image_range": 45.0,
-        "trainer#learning_rate": 2e-4,
-        "trainer#kernel_learning_rate": 2e-4,
-    },
-    "eudiff": {"steps": 300, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
+    "audiff": {"steps": 300, "batch_size": 4, "trainer#learning_rate": 2e-4, "trainer#kernel_learning_rate": 2e-4},
+    "eudiff": {"steps": 400, "batch_size": 8, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
 }
+CALIBRATION = ("chest_ct", "chest_ct_512")
 
 
 def halved(case: Case, scratch: Path) -> Case:

@@ -23,19 +23,24 @@ TRAINING = [
     Acquisition(noise=0.01, coils=8),
     *[Acquisition(simulator="broad")] * 34,
 ]
-SETTINGS: dict[str, Any] = {"sampler_steps": 2, "training_data#acquisitions": TRAINING}
+SETTINGS: dict[str, Any] = {
+    "sampler_steps": 2,
+    "training_data#acquisitions": TRAINING,
+    "training_data#slice_pixels": 128 * 256,
+}
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
-        "steps": 50_000,
+        "steps": 20_000,
+        "batch_size": 8,
         "network_def#varied_stages": 1,  # each weight set runs these again, data steps included
-        "network_def#widths": [32, 32],
-        "trainer#objective#logarithmic": True,
+        "network_def#widths": [48, 64],
         "trainer#learning_rate": 0.001,
-        "trainer#kernel_learning_rate": 0.0015,
+        "trainer#kernel_learning_rate": 0.002,
     },
-    "audiff": {"steps": 300, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
-    "eudiff": {"steps": 300, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
+    "audiff": {"steps": 300, "batch_size": 2, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
+    "eudiff": {"steps": 400, "batch_size": 8, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
 }
+CALIBRATION = ("brain_t1", "varied_mri")
 
 
 def training_images(folder: Path, prefix: str = "") -> list[np.ndarray]:

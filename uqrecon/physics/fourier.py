@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from uqrecon.physics.linear import Linear, symmetric
 from uqrecon.physics.measurement import Physics
 from uqrecon.physics.solvers import chebyshev
 
@@ -122,11 +124,14 @@ class Fourier(Physics):
         self.start_steps, self.channels = self.solving.start_steps, channels or 2 * maps.shape[1]
         self.magnitude = self.solving.never_negative
         self.maps = [part.contiguous() for part in maps.unbind(1)]
-        self.conjugates = [part.conj().resolve_conj() for part in self.maps]
         seen = (power(maps)[:, :, 0] > 0).float().repeat_interleave(2, 1)
         self.support = F.pad(seen, (0, 0, 0, 0, 0, self.channels - seen.shape[1]))
         self.band = None if band is None else sampler.uncentred(band)
         self.share = sampler.share if band is None else sampler.share / band.float().mean((1, 2))
+
+    @cached_property
+    def conjugates(self) -> list[Tensor]:
+        return [part.conj().resolve_conj() for part in self.maps]
 
     def expand(self, state: Tensor) -> Tensor:
         """(copies, batch, coils, readout, phase) coil images."""
@@ -148,16 +153,22 @@ class Fourier(Physics):
     def adjoint(self, data: Tensor) -> Tensor:
         return self.combine(self.sampler.invert(self.sampler.copies(data) * self.sampler.mask))
 
+    def unmasked_adjoint(self, data: Tensor) -> Tensor:
+        """`adjoint`, for data that are already zero outside the mask."""
+        return self.combine(self.sampler.invert(self.sampler.copies(data)))
+
     def normal(self, state: Tensor) -> Tensor:
-        return self.combine(self.sampler.invert(self.sampler.copies(self.forward(state))))
+        return self.unmasked_adjoint(self.forward(state))
 
     def data_step(self, state: Tensor, data: Tensor) -> Tensor:
         """With several coils the gradient is slow to unfold aliasing, so a polynomial in AᴴA strengthens it."""
-        step = self.combine(self.sampler.invert(self.sampler.copies(data - self.forward(state))))
+        residual = data - Linear.apply(state, self.forward, self.adjoint)
+        step = Linear.apply(residual, self.unmasked_adjoint, self.forward)
         if self.solving.step_order == 1 or data.shape[1] == 1:
             return step
         # A few coils unfold little, so there a strong step mostly amplifies noise.
-        return chebyshev(self.normal, step, min(self.solving.step_order, max(2, data.shape[1] // 2)))
+        order = min(self.solving.step_order, max(2, data.shape[1] // 2))
+        return symmetric(partial(chebyshev, self.normal, order=order), step)
 
     def penalty(self, state: Tensor) -> Tensor:
         return state * state.new_tensor(self.solving.penalty * (self.channels // 2)).view(-1, 1, 1)

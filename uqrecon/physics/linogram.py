@@ -11,6 +11,7 @@ from torch import Tensor
 from uqrecon.physics.geometry import Geometry, crossings
 
 FINER = 2  # the table's samples for each pixel that a line moves
+PIXELS_AT_ONCE = {"cpu": 0, "cuda": 2**21}  # the cache holds one image's table; a card is quicker with many
 
 
 class Linogram:
@@ -56,7 +57,7 @@ class Linogram:
         return torch.stack([across, slope], -1).float()[None, None]
 
 
-@lru_cache(maxsize=12)
+@lru_cache(maxsize=16)
 def linogram(size: int, device: torch.device) -> Linogram:
     return Linogram(size, device)
 
@@ -73,20 +74,23 @@ class LinogramProjector:
         self.rays = [chosen.nonzero()[:, 0] for chosen in (steep, ~steep)]
         self.places = [self.table.places(slope[rays], position[rays]) for rays in self.rays]
         self.length, self.nbytes = length.float(), 20 * len(length)
+        self.batch = max(1, PIXELS_AT_ONCE[device.type] // geometry.size**2)
 
     def project(self, images: Tensor) -> Tensor:
         sums = images.new_empty(len(images), len(self.length))
-        for image, own in zip(images.split(1), sums, strict=True):
-            for turned, rays, places in zip((image, image.mT), self.rays, self.places, strict=True):
-                own[rays] = F.grid_sample(self.table.tabulate(turned)[None], places, align_corners=True).flatten()
+        for part, own in zip(images.split(self.batch), sums.split(self.batch), strict=True):
+            for turned, rays, places in zip((part, part.mT), self.rays, self.places, strict=True):
+                own[:, rays] = F.grid_sample(self.table.tabulate(turned)[None], places, align_corners=True)[0, :, 0]
         return sums * self.length
 
     def transpose(self, rays: Tensor) -> Tensor:
-        return torch.cat([self.spread(own, 0) + self.spread(own, 1).mT for own in rays * self.length])
+        return torch.cat(
+            [self.spread(own, 0) + self.spread(own, 1).mT for own in (rays * self.length).split(self.batch)]
+        )
 
     def spread(self, sums: Tensor, half: int) -> Tensor:
-        like = sums.new_empty(1, 1, self.table.slopes, FINER * self.table.period)
+        like = sums.new_empty(1, len(sums), self.table.slopes, FINER * self.table.period)
         table, _ = torch.ops.aten.grid_sampler_2d_backward(
-            sums[self.rays[half]].view(1, 1, 1, -1), like, self.places[half], 0, 0, True, [True, False]
+            sums[None, :, None, self.rays[half]], like, self.places[half], 0, 0, True, [True, False]
         )
         return self.table.transpose(table[0])

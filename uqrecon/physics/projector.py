@@ -2,7 +2,7 @@
 
 import warnings
 from functools import reduce
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import scipy.sparse
@@ -140,16 +140,3 @@ def make_projector(geometry: Geometry, device: torch.device, matrix_limit: int |
         if len(folded[0]) <= most_rays:
             return MatrixProjector(geometry.size, group, folded, device)
     return LinogramProjector(geometry, device)
-
-
-class Linear(torch.autograd.Function):
-    """Applies a linear map, whose gradient is its transpose."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, apply: Any, transpose: Any) -> Tensor:
-        ctx.maps = transpose, apply
-        return apply(values.detach())
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return Linear.apply(gradient, *ctx.maps), None, None

@@ -1,18 +1,23 @@
 """CT: the Radon transform."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
 from cachetools import LRUCache, cached
 from torch import Tensor
+from torch.utils.data import get_worker_info
 
+from uqrecon.devices import card_bytes
 from uqrecon.physics.fbp import convolve, filtered_back_projection, ramp
 from uqrecon.physics.geometry import Geometry
+from uqrecon.physics.linear import Linear
 from uqrecon.physics.measurement import Physics
-from uqrecon.physics.projector import MATRIX_LIMIT, Linear, make_projector
+from uqrecon.physics.projector import MATRIX_LIMIT, make_projector
 from uqrecon.physics.spectral_norm import lanczos_bound, power_estimate
 from uqrecon.seeds import torch_rng
 
@@ -53,6 +58,12 @@ class Radon(Physics):
         self.lengths = self.forward(torch.ones(1, 1, geometry.size, geometry.size, device=device))
         central = np.argsort(np.abs(geometry.distances[2:-2]))[: max(1, round(geometry.size / 2 / geometry.pitch))]
         self.central = torch.as_tensor(central, device=device)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Another process builds its own matrices, or has them already."""
+        if type(self) is not Radon:
+            return super().__reduce_ex__(protocol)
+        return radon, (self.geometry, self.device, self.tuning)
 
     @cached_property
     def spectrum(self) -> Tensor:
@@ -123,7 +134,14 @@ class Radon(Physics):
         return math.sqrt(max(share - 0.36 * self.noise_share(data), 0))
 
 
-@cached(LRUCache(maxsize=3e9, getsizeof=lambda operator: operator.projector.nbytes))
+@cache
+def builder(device: torch.device, in_worker: bool) -> Callable[..., Radon]:
+    """Workers are many, so each keeps few operators. A large card keeps all that training meets."""
+    room = 3e8 if in_worker else max(3e9, (card_bytes(device) or 0) / 5)
+    kept: LRUCache[Any, Radon] = LRUCache(room, getsizeof=lambda operator: operator.projector.nbytes)
+    return cached(kept)(partial(Radon, device=device))
+
+
 def radon(geometry: Geometry, device: torch.device, tuning: Tuning = RELEASED) -> Radon:
     """The operator for a geometry, built once."""
-    return Radon(geometry, device, tuning)
+    return builder(device, get_worker_info() is not None)(geometry, tuning=tuning)

@@ -1,8 +1,10 @@
 """Training batches as a function of seed, phase, step and rank."""
 
+import copy
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from uqrecon.modalities.base import Modality
 from uqrecon.modalities.transforms import Measured
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.seeds import numpy_rng, seed_of, seeded
+from uqrecon.training.parcels import Parcel
 from uqrecon.training.trainer import Step
 from uqrecon.user_code import name_of
 
@@ -26,7 +29,8 @@ class TrainingSlices(Dataset[Batch]):
     """A patient is drawn in proportion to the square root of its slices, so that long scans don't drown the rest.
 
     A batch shares one acquisition and one slice shape. Only images go through the `transform`: it would part a real
-    measurement from its truth.
+    measurement from its truth. `slice_pixels` replaces the modality's limit on how much of a slice a step keeps,
+    which suits a CPU.
     """
 
     def __init__(
@@ -39,15 +43,18 @@ class TrainingSlices(Dataset[Batch]):
         batch_size: int,
         workers: int,
         seed: int,
+        slice_pixels: int | None = None,
     ) -> None:
         self.cases, self.load, self.transform, self.acquisitions = cases, load, transform, acquisitions
         self.measure, self.batch_size, self.workers, self.seed = measure, batch_size, workers, seed
+        self.slice_pixels = slice_pixels
         self.modalities: dict[Case, Modality] = {}
 
     def recipe(self) -> dict[str, Any]:
         drawn = repr([acquisition.model_dump(exclude_defaults=True) for acquisition in self.acquisitions])
         transforms = [name_of(part).partition(":")[2] for part in getattr(self.transform, "transforms", [])]
-        return {"acquisitions drawn": f"{seed_of((drawn,)):x}", "transforms": transforms}
+        limit = {"slice_pixels": self.slice_pixels} if self.slice_pixels else {}
+        return {"acquisitions drawn": f"{seed_of((drawn,)):x}", "transforms": transforms} | limit
 
     @cached_property
     def groups(self) -> list[tuple[list[Case], np.ndarray]]:
@@ -86,6 +93,7 @@ class TrainingSlices(Dataset[Batch]):
             "acquisition": self.acquisitions[int(rng.integers(len(self.acquisitions)))],
             "modality": self.modalities[chosen[0]],
             "training": True,
+            "training_pixels": self.slice_pixels,
         }
         if batch["scan"].is_measurement:
             return batch
@@ -95,18 +103,38 @@ class TrainingSlices(Dataset[Batch]):
             batch = self.transform(batch)
         return batch | {"image": batch["image"].as_subclass(torch.Tensor)}  # MONAI's transforms return MetaTensors
 
+    def measured(self, batch: Batch, measure: Measured, pixels: float) -> list[Step]:
+        size = int(np.clip(pixels / self.pixels(batch["scan"]), 1, self.batch_size))
+        parts = [measure(part_of(batch, first, size)) for first in range(0, self.batch_size, size)]
+        source = batch["scan"].path.name
+        return [
+            Step(part["sample"].measurement, part["sample"].truth, source, len(part["keys"]) / self.batch_size)
+            for part in parts
+        ]
+
+    def parcel(self, batch: Batch, pixels: float) -> Parcel:
+        """Simulating takes longer than a card's training step, so workers do it too."""
+        on_cpu = copy.copy(self.measure)
+        on_cpu.device = torch.device("cpu")
+        return Parcel.of(self.measured(batch, on_cpu, pixels))
+
     def batches(self, phase: str, steps: range, pixels: float) -> Iterable[list[Step]]:
-        keys = [(phase, step, ranks.rank()) for step in steps]
-        assert len(self.shares)  # index once, before any worker forks
-        options: dict[str, Any] = {"num_workers": self.workers, "collate_fn": dict, "generator": torch.Generator()}
-        for batch in DataLoader(self, batch_size=None, sampler=keys, **options):
-            size = int(np.clip(pixels / self.pixels(batch["scan"]), 1, self.batch_size))
-            parts = [self.measure(part_of(batch, first, size)) for first in range(0, self.batch_size, size)]
-            source = batch["scan"].path.name
-            yield [
-                Step(part["sample"].measurement, part["sample"].truth, source, len(part["keys"]) / self.batch_size)
-                for part in parts
-            ]
+        keys, device = [(phase, step, ranks.rank()) for step in steps], self.measure.device
+        assert len(self.shares)  # index once, before any worker starts
+        if not self.workers or len(keys) == 1:
+            return (self.measured(self[key], self.measure, pixels) for key in keys)
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=keys,
+            num_workers=self.workers,
+            collate_fn=partial(self.parcel, pixels=pixels),
+            pin_memory=device.type == "cuda",
+            generator=torch.Generator(),
+            prefetch_factor=4,  # some draws take ten times as long as others
+            multiprocessing_context="fork" if sys.platform == "linux" else None,  # no other suits a plain script
+        )
+        return (parcel.open_on(device) for parcel in loader)
 
 
 def part_of(batch: Batch, first: int, count: int) -> Batch:
