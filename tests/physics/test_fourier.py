@@ -63,6 +63,19 @@ def test_the_gradient_of_the_misfit_is_the_adjoint_of_the_residual():
     torch.testing.assert_close(state.grad, physics.adjoint(physics.forward(state)), atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize(("coils", "whole_lines"), [(1, True), (3, True), (8, True), (8, False)])
+def test_the_data_steps_gradient_equals_its_differences(coils, whole_lines):
+    """The step is affine in the state and the data, so a difference is exact."""
+    physics, generator = operator(coils, (16, 20), whole_lines=whole_lines, sets=2), torch.Generator().manual_seed(1)
+    state, change, truth, other, probe = torch.randn(5, 2, 4, 16, 20, generator=generator)
+    data, data_change = physics.forward(truth).requires_grad_(), physics.forward(other)
+    before = (physics.data_step(state.requires_grad_(), data) * probe).sum()
+    by_state, by_data = torch.autograd.grad(before, (state, data))
+    after = (physics.data_step(state + change, data + data_change) * probe).sum()
+    expected = (by_state * change).sum() + (by_data.conj() * data_change).real.sum()
+    assert (after - before).item() == pytest.approx(expected.item(), abs=1e-3)
+
+
 @pytest.mark.parametrize("brightness", [1, 0])
 def test_least_squares_stops_at_the_closed_form_once_it_has_converged(brightness):
     physics, state = operator(1, (32, 32), 1, start_steps=50, penalty=(0, 0.2)), brightness * torch.rand(1, 2, 32, 32)

@@ -59,6 +59,14 @@ def test_linogram_agrees_with_the_stored_matrix(geometry, batch):
     assert (free.forward(x.float()) - y).abs().max() < 0.012 * y.max()
 
 
+def test_linogram_gives_the_same_for_many_images_at_once():
+    singly, together = (LinogramProjector(Geometry.equiangular(24, 31), torch.device("cpu")) for _ in range(2))
+    together.batch, images = 3, torch.rand(5, 24, 24, generator=torch.Generator().manual_seed(0))
+    rays = singly.project(images)
+    torch.testing.assert_close(together.project(images), rays)
+    torch.testing.assert_close(together.transpose(rays), singly.transpose(rays))
+
+
 def test_many_views_need_no_more_memory_than_their_rays():
     geometry = Geometry.equiangular(256, 1152)
     assert Radon(geometry).projector.nbytes <= 20 * 1152 * geometry.detectors
