@@ -1,6 +1,6 @@
 """Scores a model and tuned total variation on sinograms that our own projector didn't make.
 
-python -m scripts.finer_grid_test DATASET_DIR [--checkpoint FILE] [--views 45] [--photons 1e5]
+python -m scripts.finer_grid_test DATASET_DIR [--checkpoint FILE] [--views 45] [--photons 1e5] [--no-tv]
 
 ASTRA projects each scan's middle slice on its own grid. The detector is binned by two, photons are counted, and the
 image is reconstructed at half the size.
@@ -55,6 +55,7 @@ def main() -> None:
     parser.add_argument("--checkpoint", type=Path)
     parser.add_argument("--views", type=int, default=45)
     parser.add_argument("--photons", type=float, default=1e5)
+    parser.add_argument("--no-tv", action="store_true", help="its score is the same for every checkpoint")
     options = parser.parse_args()
     dataset, model = find_dataset([options.dataset_dir]), uqrecon.load(options.checkpoint)
     validation, test = (
@@ -67,8 +68,10 @@ def main() -> None:
         errors = [model.reconstruct(scan, method=method).recon[..., 0].T - truth for scan, truth in scans]
         return float(np.mean([psnr(np.mean((error / SPAN) ** 2)) for error in errors]))
 
-    weight = max(TV_WEIGHTS, key=partial(mean_psnr, validation))
-    print(f"TV, weight {weight:g}: {mean_psnr(test, weight):.2f} dB; model: {mean_psnr(test, None):.2f} dB")
+    if not options.no_tv:
+        weight = max(TV_WEIGHTS, key=partial(mean_psnr, validation))
+        print(f"TV, weight {weight:g}: {mean_psnr(test, weight):.2f} dB")
+    print(f"Model: {mean_psnr(test, None):.2f} dB")
     results = [(model.reconstruct(scan), truth) for scan, truth in test]
     covered = [
         (np.abs(result.recon - truth.T[..., None]) <= result.halfwidth)[REFERENCE.body(truth).T].mean()
