@@ -8,7 +8,7 @@ from uqrecon.data.formats import ReadOptions
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.settings import GROUPS
 
-Config = dict[str, Any]
+type Config = dict[str, Any]
 
 
 def part(target: str, names: str = "", /, **arguments: Any) -> Config:

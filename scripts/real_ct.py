@@ -32,7 +32,7 @@ SCANS: dict[str, tuple[str, dict[str, Any]]] = {
     "pin": ("pin", {}),
 }
 TUNE = ("disc a", "disc b", "rods")  # models may be chosen on these, and never on the others
-Estimate = tuple[Tensor, Tensor]
+type Estimate = tuple[Tensor, Tensor]
 
 
 def tv(measurement: Measurement, step: int) -> Estimate:

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import h5py
 import numpy as np
@@ -73,7 +74,7 @@ class Score:
     ssim: float
 
     @classmethod
-    def of(cls, image: np.ndarray, truth: np.ndarray) -> "Score":
+    def of(cls, image: np.ndarray, truth: np.ndarray) -> Self:
         top = float(truth.max())
         return cls(
             *(

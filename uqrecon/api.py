@@ -29,7 +29,7 @@ from uqrecon.physics.acquisition import Acquisition
 from uqrecon.pipeline.configs import build, load_config, refuse_unknown, run_config
 from uqrecon.settings import Settings, config_settings
 
-PathLike = str | Path
+type PathLike = str | Path
 
 
 def one_case(path: PathLike, part: str | None, **settings: Any) -> Case:

@@ -4,14 +4,12 @@ import atexit
 import logging
 import os
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from uqrecon.devices import choose_device
-
-T = TypeVar("T")
 
 
 def join_ranks(device: str | torch.device) -> None:
@@ -43,12 +41,12 @@ def barrier() -> None:
         dist.barrier()
 
 
-def share(items: list[T]) -> list[T]:
+def share[T](items: list[T]) -> list[T]:
     """This rank's part. No item is repeated to even the parts out."""
     return items[rank() :: count()]
 
 
-def gather(items: list[T]) -> list[T]:
+def gather[T](items: list[T]) -> list[T]:
     """The inverse of `share`, on every rank."""
     if (ranks := count()) == 1:
         return items

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-Key = tuple[str | int | float, ...]
+type Key = tuple[str | int | float, ...]
 
 
 def seed_of(key: Key) -> int:

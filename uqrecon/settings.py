@@ -26,6 +26,7 @@ from uqrecon.data.formats import ReadOptions
 from uqrecon.physics.acquisition import Acquisition
 from uqrecon.resources import CONFIGS
 
+# Not `type` statements: `--help` and `is_path` read the text of a field's annotation, which those reduce to a name.
 T = TypeVar("T")
 OneOrMore = Annotated[
     list[T], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v]), Field(min_length=1)

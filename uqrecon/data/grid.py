@@ -1,6 +1,7 @@
 """Between a file's voxel grid and the stack of slices that the model sees."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import nibabel as nib
 import numpy as np
@@ -44,7 +45,7 @@ class Grid:
     @classmethod
     def of(
         cls, shape: tuple[int, ...], affine: np.ndarray, millimetres: float = 1.0, forms: Forms | None = None
-    ) -> "Grid":
+    ) -> Self:
         """Slices as they were acquired, seen as a radiologist sees them, however the file orders its axes."""
         check_affine(affine)
         world, sign = nib.io_orientation(affine).T
@@ -82,7 +83,7 @@ class Grid:
         """A view with the file's three axes."""
         return np.flip(stack.transpose(np.argsort(self.axes)), self.flipped)
 
-    def resized(self, size: int | None) -> "Grid":
+    def resized(self, size: int | None) -> Self:
         """The same field of view with `size` pixels along the slice's longer side."""
         if size is None:
             return self
@@ -93,7 +94,7 @@ class Grid:
             change[axis, 3] = (change[axis, axis] - 1) / 2
         return self.resampled(tuple(shape[: len(self.shape)]), change)
 
-    def thinned(self, stride: int) -> "Grid":
+    def thinned(self, stride: int) -> Self:
         """The grid of the stack's slices 0, stride, 2·stride, …"""
         if stride == 1 or self.stack_shape[0] == 1:
             return self
@@ -103,7 +104,7 @@ class Grid:
         shape[axis] = -(-shape[axis] // stride)
         return self.resampled(tuple(shape), change)
 
-    def resampled(self, shape: tuple[int, ...], change: np.ndarray) -> "Grid":
+    def resampled(self, shape: tuple[int, ...], change: np.ndarray) -> Self:
         """`change` takes the new grid's indices to this one's."""
         forms = self.forms and replace(self.forms, qform=self.forms.qform @ change)
         return replace(self, shape=shape, affine=self.affine @ change, forms=forms)

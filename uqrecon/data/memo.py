@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
-def remembered(files: int) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+def remembered[Result](files: int) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """Like `lru_cache`, for a function whose first argument is a file. A file that has changed is read again."""
 
     def decorate(function: Callable[..., Result]) -> Callable[..., Result]:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,8 +15,8 @@ from uqrecon.data.grid import Grid
 from uqrecon.errors import reading
 from uqrecon.memory import require
 
-Stacks = dict[str, Any]  # arrays, or things indexed like them, whose first axis is the slice
-Batch = dict[str, Any]
+type Stacks = dict[str, Any]  # arrays, or things indexed like them, whose first axis is the slice
+type Batch = dict[str, Any]
 
 
 class Scan(ABC):
@@ -80,7 +80,7 @@ class Volume:
     stacks: Stacks
 
     @classmethod
-    def of(cls, scan: Scan, truth: bool = True) -> "Volume":
+    def of(cls, scan: Scan, truth: bool = True) -> Self:
         with reading(scan.path):
             require(0 if scan.streams else 8 * math.prod(scan.grid.shape))  # decoding holds two copies
             return cls(scan, scan.load(truth and scan.complete))

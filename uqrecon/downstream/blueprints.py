@@ -1,14 +1,14 @@
 """A task's network as plain data, so that its checkpoint can rebuild it."""
 
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 from monai.networks import nets
 from pydantic import BaseModel, JsonValue, ValidationError
 from torch import nn
 
 # A config's `network_def`: with `_mode_: callable`, its class and arguments; without, the network itself.
-NetworkDef = partial[nn.Module] | nn.Module
+type NetworkDef = partial[nn.Module] | nn.Module
 
 
 class NetworkDefinition(BaseModel):
@@ -18,7 +18,7 @@ class NetworkDefinition(BaseModel):
     arguments: dict[str, JsonValue]
 
     @classmethod
-    def of(cls, network_def: NetworkDef) -> "NetworkDefinition | None":
+    def of(cls, network_def: NetworkDef) -> Self | None:
         """None for a network that isn't on the list, or whose arguments aren't plain data."""
         if isinstance(network_def, partial) and network_def.func is getattr(nets, network_def.func.__name__, None):
             try:

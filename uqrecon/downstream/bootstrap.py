@@ -7,7 +7,7 @@ import numpy as np
 
 from uqrecon.uncertainty.scorecard import resamples
 
-Score = dict[str, Any]
+type Score = dict[str, Any]
 
 
 def interval(mean: float, replicates: np.ndarray) -> Score:

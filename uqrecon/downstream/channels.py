@@ -3,7 +3,7 @@
 import json
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ class ChannelScaling(BaseModel):
     deviations: list[float]
 
     @classmethod
-    def fit(cls, pixels: Tensor, relative: bool) -> "ChannelScaling":
+    def fit(cls, pixels: Tensor, relative: bool) -> Self:
         """From (channels, pixels) of training cases, each already through `in_own_unit`."""
         floors = [1e-3 * float(row[row > 0].median().nan_to_num(1.0)) for row in pixels[1:]]
         plain = cls(relative=relative, floors=floors, means=[0.0] * len(pixels), deviations=[1.0] * len(pixels))

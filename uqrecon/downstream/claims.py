@@ -47,7 +47,7 @@ COUNTS = {
     NOISE: "{} within noise",
     UNKNOWN: "{} with too few test patients to judge",
 }
-TaskResults = dict[tuple[str, int], dict[str, Any]]  # by the images' name and the setting
+type TaskResults = dict[tuple[str, int], dict[str, Any]]  # by the images' name and the setting
 
 
 def conclusion(letter: str, comparisons: list[Comparison], note: str = "") -> dict[str, Any]:

@@ -9,7 +9,7 @@ import scipy
 
 AGREES, DISAGREES, SAME = "as claimed", "the opposite", "no real difference"
 NOISE, UNKNOWN = "within noise", "no interval"
-Interval = dict[str, Any]  # mean, low and high
+type Interval = dict[str, Any]  # mean, low and high
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -46,7 +47,7 @@ class Export:
     cache: SliceCache
 
     @classmethod
-    def read(cls, folder: Path, slices: SliceCache) -> "Export":
+    def read(cls, folder: Path, slices: SliceCache) -> Self:
         path = folder / "datalist.json"
         if not path.is_file():
             raise InputError(f"{folder}: has no datalist.json; give the output_dir of an inference run")

@@ -22,7 +22,7 @@ from uqrecon.settings import config_settings
 log = logging.getLogger(__name__)
 STUDY_FILES = ("data.csv", "uncertainty.csv", "downstream.csv", "case.png", "report.html")
 APPLY = {"segmentation": "segment", "classification": "classify"}
-Table = list[dict[str, Any]]
+type Table = list[dict[str, Any]]
 
 
 def choose_task(plan: Plan, asked: str) -> str | None:

@@ -1,7 +1,7 @@
 """The engine that takes cases through a task: validation, calibration, evaluation or inference."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ignite.engine import Engine
 
@@ -12,8 +12,6 @@ from uqrecon.data.scan import Volume
 from uqrecon.errors import InputError, enough_memory
 from uqrecon.inference.reconstructor import Reconstructor
 from uqrecon.inference.run import Handler
-
-T = TypeVar("T")
 
 
 class Evaluator(Engine):
@@ -47,7 +45,7 @@ class Evaluator(Engine):
         self.results.append(result)
         return result
 
-    def map(self, name: str, task: Callable[[Case], T], cases: list[Case], persevere: bool = False) -> list[T]:
+    def map[T](self, name: str, task: Callable[[Case], T], cases: list[Case], persevere: bool = False) -> list[T]:
         """Every case's result, in order, on every rank. With `persevere`, a bad file's result is its `InputError`."""
         self.name, self.task, self.results, self.persevere = name, task, [], persevere
         if own := ranks.share(cases):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -47,13 +48,13 @@ class MeasuredScan:
         """Whether each slice draws its own acquisition."""
         return self.acquisition.simulator == "broad"
 
-    def under(self, acquisition: Acquisition) -> "MeasuredScan":
+    def under(self, acquisition: Acquisition) -> Self:
         other = copy(self)
         other.acquisition, other.last = acquisition, None
         vars(other).pop("condition", None)
         return other
 
-    def redrawn(self, draw: int, size: int) -> "MeasuredScan":
+    def redrawn(self, draw: int, size: int) -> Self:
         """The same scan with other random numbers, on a grid of this size, or as near to it as the limits allow."""
         other, (height, width) = self.under(self.acquisition), self.grid.stack_shape[1:]
         smallest = math.ceil(SMALLEST_SIDE * max(height, width) / min(height, width))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,7 @@ from uqrecon.physics.solvers import least_squares, total_variation
 from uqrecon.settings import SAMPLER_STEPS
 from uqrecon.user_code import fingerprint, name_of, resolve
 
-Method = Callable[[Measurement], Any]  # an image, or an image and its predicted error
+type Method = Callable[[Measurement], Any]  # an image, or an image and its predicted error
 
 
 def direct(measurement: Measurement) -> Tensor:
@@ -54,7 +54,7 @@ class Sampler:
         if self.draws > (drawn := self.sampling.weight_sets * self.sampling.trajectories):
             raise InputError(f"save_samples is {samples}, but only {drawn} are drawn; use a larger preset")
 
-    def drawing(self, sampling: Sampling) -> "Sampler":
+    def drawing(self, sampling: Sampling) -> Self:
         """A copy that draws this many samples, and keeps none."""
         other = copy(self)
         other.sampling, other.samples, other.draws = sampling, 0, 0

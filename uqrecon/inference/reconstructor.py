@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, astuple, replace
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -60,12 +60,12 @@ class Reconstructor:
         if checkpoint and checkpoint.record.method and not self.method:
             raise InputError(f"the checkpoint is calibrated for {checkpoint.record.method.name}; set method to that")
 
-    def drawing(self, sampling: Sampling) -> "Reconstructor":
+    def drawing(self, sampling: Sampling) -> Self:
         other = copy(self)
         other.sampler = self.sampler.drawing(sampling)
         return other
 
-    def quick(self) -> "Reconstructor":
+    def quick(self) -> Self:
         return self.drawing(self.sampler.sampling.at_most_fast())
 
     def open(self, volume: Volume) -> MeasuredScan:

@@ -1,6 +1,6 @@
 """The numbers that fix a network's shape. A checkpoint stores them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -36,7 +36,7 @@ class Architecture(BaseModel):
         return {"widths": (16, 32, 64, 128)} | values if values.get("denoiser") == "plain" else values
 
     @model_validator(mode="after")
-    def fits(self) -> "Architecture":
+    def fits(self) -> Self:
         levels = 4 if self.denoiser == "plain" else 3
         if not 1 <= len(self.widths) <= levels:
             raise ValueError(f"widths takes 1 to {levels} levels")

@@ -6,7 +6,7 @@ import pickle
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -23,7 +23,7 @@ from uqrecon.physics.acquisition import Acquisition
 FORMAT_VERSION = 2
 RECORD_KEY = "uqrecon"
 SEEN_FILE = "seen.json"
-Seen = dict[str, list[str]]
+type Seen = dict[str, list[str]]
 
 
 class MethodRecord(BaseModel, frozen=True):
@@ -69,7 +69,7 @@ class Checkpoint:
     private: Seen = field(default_factory=dict)  # what could tell who a patient is; it stays in the run's folder
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
+    def load(cls, path: Path) -> Self:
         weights = read_torch(path)
         stored = weights.pop(RECORD_KEY, None) if isinstance(weights, dict) else None
         if not isinstance(stored, dict):

@@ -9,7 +9,7 @@ import numpy as np
 
 from uqrecon.outputs.panels import BARS, IMAGES, VARIANCES
 
-Plane = dict[str, Any]
+type Plane = dict[str, Any]
 RATIOS = dict.fromkeys(BARS, 1.02) | dict.fromkeys(VARIANCES, 1.1)  # between neighbouring levels: within 1% and 5%
 TINY = 1e-37  # stands for zero on a logarithmic scale
 

@@ -17,7 +17,7 @@ from uqrecon.outputs.records import CaseRecord
 from uqrecon.outputs.windows import Windows, best_window, offered
 from uqrecon.ownership import looks_ours
 
-Preview = dict[str, Any]
+type Preview = dict[str, Any]
 CASES = 60  # in the viewer
 LARGEST_SHARE = 8  # times an equal share of the page; it bounds the memory while the page is built
 MOST_PIXELS = 768**2  # of one slice; a larger one keeps every second or third row and column

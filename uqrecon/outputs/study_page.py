@@ -12,7 +12,7 @@ from uqrecon.outputs.charts import inline, png
 from uqrecon.outputs.page import render
 from uqrecon.outputs.panels import squared
 
-Table = list[dict[str, Any]]
+type Table = list[dict[str, Any]]
 HEADINGS = {
     "lambda": "λ",
     "au": "AU",

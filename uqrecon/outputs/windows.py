@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.ndimage
 
-Windows = dict[str, tuple[float, float]]
+type Windows = dict[str, tuple[float, float]]
 HOUNSFIELD: Windows = {"brain": (0.0, 80.0), "bone": (-500.0, 1300.0)}
 SIDE = 128  # enough pixels to tell a chest from a head
 

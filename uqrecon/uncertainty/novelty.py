@@ -7,8 +7,8 @@ import scipy
 import torch.nn.functional as F
 from torch import Tensor
 
-Signals = dict[str, float]  # logarithms
-Norms = dict[str, tuple[float, float]]  # each signal's median and deviation
+type Signals = dict[str, float]  # logarithms
+type Norms = dict[str, tuple[float, float]]  # each signal's median and deviation
 THRESHOLD = 2.0
 LEAST_DEVIATION = 0.3  # however alike the calibration slices, a signal must reach 1.8 times their median
 MARGIN = 1.5  # puts the threshold three robust standard deviations up, where few ordinary slices reach

@@ -6,7 +6,7 @@ surroundings, where the image has lost its texture, and in noisy or sparse scans
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -27,7 +27,7 @@ class Region:
     features: tuple[float, ...]
 
     @classmethod
-    def of(cls, inside: np.ndarray, recon: np.ndarray, predicted: np.ndarray) -> "Region":
+    def of(cls, inside: np.ndarray, recon: np.ndarray, predicted: np.ndarray) -> Self:
         rows, columns = (np.flatnonzero(inside.any(axis)) for axis in (1, 0))
         box = tuple(slice(max(0, used[0] - MARGIN), used[-1] + MARGIN + 1) for used in (rows, columns))
         inside, recon, predicted = inside[box], recon[box].astype(float), predicted[box].astype(float) + 1e-30

@@ -8,7 +8,7 @@ import scipy
 
 from uqrecon.uncertainty.tally import Tally
 
-Scores = dict[str, float]
+type Scores = dict[str, float]
 NOMINAL_LEVELS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 
 

@@ -1,6 +1,7 @@
 """The air beside an object shows how bright the beam was, which a flat field may not."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Air:
     has_flat: bool
 
     @classmethod
-    def seen_in(cls, probes: list[np.ndarray], has_flat: bool) -> "Air | None":
+    def seen_in(cls, probes: list[np.ndarray], has_flat: bool) -> Self | None:
         """From a few slices' line integrals. None if there is no air, or if the flat field already fits it."""
         if not (ends := ends_in_air(max(probes, key=contrast_of))):
             return None

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
 
 import numpy as np
 
@@ -10,11 +9,10 @@ from uqrecon.data.grid import LPS, Grid
 from uqrecon.data.readers.dicom_frames import LABELS, Frame
 from uqrecon.errors import InputError
 
-Item = TypeVar("Item")
 SAME_DIRECTION = 0.005  # the largest difference in a direction cosine
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

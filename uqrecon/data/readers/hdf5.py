@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -25,7 +25,7 @@ class StoredStack:
     compressed: bool = False
 
     @classmethod
-    def of(cls, path: Path, key: str, data: h5py.Dataset, reverse: bool = False) -> "StoredStack":
+    def of(cls, path: Path, key: str, data: h5py.Dataset, reverse: bool = False) -> Self:
         shape = data.shape or ()
         dtype = np.dtype(np.complex64) if is_pair(data.dtype) else data.dtype
         return cls(

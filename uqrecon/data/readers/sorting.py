@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ class Span:
     encoded: slice
 
     @classmethod
-    def around(cls, centre: int, first: int, last: int, size: int) -> "Span":
+    def around(cls, centre: int, first: int, last: int, size: int) -> Self:
         """Partial Fourier leaves out one side of the encoded range; zeros on both sides are only padding."""
         reach = max(centre - first, last + 1 - centre)
         if 2 * reach > size + 2 * SLACK or last - first >= size:
@@ -34,7 +35,7 @@ class Span:
         return cls(size, shift, slice(max(size // 2 - reach, 0), size // 2 + reach))
 
     @classmethod
-    def of_steps(cls, numbers: np.ndarray, axis: Axis) -> "Span":
+    def of_steps(cls, numbers: np.ndarray, axis: Axis) -> Self:
         first, last = int(numbers.min()), int(numbers.max())
         if first == last:
             return cls(1, -first, slice(0, 1))
@@ -47,7 +48,7 @@ class Span:
         return cls.around(centre, first, end if last < end < last + step else last, size)
 
     @classmethod
-    def of_readout(cls, lines: np.ndarray, size: int) -> "Span":
+    def of_readout(cls, lines: np.ndarray, size: int) -> Self:
         """Samples are numbered from the echo."""
         first, stop = kept_samples(lines)
         return cls.around(0, int(first.min()), int(stop.max()) - 1, size or int(lines["samples"].max()))
