@@ -50,6 +50,7 @@ def example(command: str) -> str:
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter)
+        self.suggest_on_error = True
         self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -90:90 and -1000,400 are values, not flags
 
     def error(self, message: str) -> NoReturn:

@@ -100,6 +100,12 @@ def test_help_and_argument_errors_never_import_torch():
     assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
 
 
+def test_mistyped_command_gets_a_suggestion(capsys):
+    with pytest.raises(SystemExit):
+        main(["reconstrut"])
+    assert "maybe you meant 'reconstruct'" in capsys.readouterr().err
+
+
 def test_info_says_how_things_will_be_read(ct_run, tmp_path, capsys):
     main(["info", str(save(tmp_path / "scan.nii", chest())), str(ct_run / "model.pt")])
     text = capsys.readouterr().out
