@@ -66,7 +66,7 @@ def test_packed_values_are_as_precise_as_the_page_says(seed, power, offset, bar)
     np.testing.assert_array_equal(unpack(planes["missed"]), (abs(recon - truth) > halfwidth).ravel())
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js to run the page's script")
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js 26 to run the page's script")
 def test_the_pages_script_reads_each_voxel_as_the_nifti_files_hold_it(single):
     (preview,) = previews_in(single)
     script = (ROOT / "uqrecon" / "outputs" / "templates" / "planes.js").read_text()
