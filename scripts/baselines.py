@@ -36,7 +36,7 @@ class CorrectedDirect(nn.Module):
         super().__init__()
         with seeded("U-Net"):
             self.unet = BasicUNet(2, 1, 1, features=(16, 32, 64, 64, 128, 16), norm=("group", {"num_groups": 4}))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, measurement: Measurement) -> Tensor:
         direct = measurement.physics.direct(measurement.data)

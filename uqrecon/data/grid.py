@@ -81,7 +81,7 @@ class Grid:
 
     def to_file(self, stack: np.ndarray) -> np.ndarray:
         """A view with the file's three axes."""
-        return np.flip(stack.transpose(np.argsort(self.axes)), self.flipped)
+        return np.flip(stack.transpose(np.argsort(self.axes).tolist()), self.flipped)
 
     def resized(self, size: int | None) -> Self:
         """The same field of view with `size` pixels along the slice's longer side."""

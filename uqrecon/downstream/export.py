@@ -102,8 +102,7 @@ class Export:
         rng, pixels = numpy_rng("scaling"), []
         for place in rng.permutation(len(entries))[:200]:
             stack = self.stack(entries[place], kinds[0])
-            for index in rng.integers(len(stack), size=2):
-                pixels.append(
-                    self.maps(entries[place], kinds, index).flatten(1)[:, rng.integers(stack[0].size, size=1000)]
-                )
+            for index in rng.integers(len(stack), size=2).tolist():
+                chosen = torch.from_numpy(rng.integers(stack[0].size, size=1000))
+                pixels.append(self.maps(entries[place], kinds, index).flatten(1)[:, chosen])
         return ChannelScaling.fit(torch.cat(pixels, 1), self.relative)

@@ -72,8 +72,8 @@ def collect(
             evidence = judge(reconstructor, measured, case.patient, sample_slices(areas, SLICES, rng), True)
         elif not volume.scan.is_measurement:
             for draw in range(draws[case]):
-                size = side if rng.random() < 0.5 else max(side // rng.choice([2, 2, 4]), min(side, SMALLEST_DRAW))
-                drawn = measured.redrawn(draw, int(size))
+                size = side if rng.random() < 0.5 else max(side // int(rng.choice([2, 2, 4])), min(side, SMALLEST_DRAW))
+                drawn = measured.redrawn(draw, size)
                 weights = {index: weight / draws[case] for index, weight in sample_slices(areas, 1, rng).items()}
                 evidence += judge(reconstructor, drawn, case.patient, weights, draw % 2 == 0)
         collected.append(evidence)

@@ -48,7 +48,7 @@ class LineIntegrals:
         self.log_beam = np.broadcast_to(np.float32(0), counts.shape[::2]) if flat is None else self.beam_of(flat)
         self.live_rows = np.flatnonzero(np.isfinite(self.log_beam).mean(1) > 0.5)
 
-        probes = [self.uncorrected(index) for index in np.unique(self.shape[0] * np.array([1, 2, 3]) // 4)]
+        probes = [self.uncorrected(index) for index in sorted({self.shape[0] * n // 4 for n in (1, 2, 3)})]
         self.air = Air.seen_in(probes, has_flat=flat is not None)
         if flat is None and self.air is None:
             raise InputError("holds counts, but no flat field, and neither end of the detector sees air; give --flats")
