@@ -60,6 +60,7 @@ def region_trials(
     for kind, inside, shown in found:
         if inside.any():
             recon, truth = shown.maps["recon"], shown.maps["truth"]
-            error = abs(float(np.mean(recon[inside] - truth[inside])))
+            differences = recon[inside] - truth[inside]
+            error = abs(float(differences.mean()))
             trials.append(Trial(kind, error, Region.of(inside, recon, shown.predicted), difficulty))
     return trials

@@ -52,9 +52,10 @@ def sweep_chart(rows: Table) -> bytes:
 
 def shared_scale(maps: list[np.ndarray]) -> LogNorm:
     """Logarithmic, because the models' variances can be orders of magnitude apart."""
-    ranges = [np.percentile(values[values > 0], [5, 99.5]) for values in maps if (values > 0).any()] or [
-        np.array([0.1, 1])
-    ]
+    positives = [values[values > 0] for values in maps]
+    ranges = [np.percentile(values, [5, 99.5]) for values in positives if values.size]
+    if not ranges:
+        return LogNorm(0.1, 1)
     low, high = float(np.min(ranges)), float(np.max(ranges))
     return LogNorm(min(low, high / 10), high)
 

@@ -114,7 +114,8 @@ def interpolate(values: np.ndarray, live: np.ndarray) -> None:
     """Fill dead rays from the cells beside them, and a view without a beam from the views around it."""
     cells, views = np.arange(values.shape[1]), np.flatnonzero(live.mean(1) >= 0.25)
     for view in views[~live[views].all(1)]:
-        values[view, ~live[view]] = np.interp(cells[~live[view]], cells[live[view]], values[view, live[view]])
+        alive = live[view]
+        values[view, ~alive] = np.interp(cells[~alive], cells[alive], values[view, alive])
     for view in np.setdiff1d(np.arange(len(values)), views):
         around = views[np.abs(views - view).argsort()[:2]]
         values[view] = values[around].mean(0)

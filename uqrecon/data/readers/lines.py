@@ -73,7 +73,9 @@ def grouped(members: np.ndarray, keys: list[np.ndarray]) -> list[np.ndarray]:
 
 def steps_of(lines: np.ndarray) -> np.ndarray:
     """One number for each line's place in the plane of phase and partition."""
-    return np.asarray(lines["partition"].astype(np.int64) * 2**16 + lines["line"])
+    partition, line = lines["partition"].astype(np.int64), lines["line"]
+    steps: np.ndarray = partition * 2**16 + line
+    return steps
 
 
 def in_space_order(firsts: np.ndarray) -> np.ndarray:
@@ -90,14 +92,24 @@ def stacks_of(lines: np.ndarray, members: np.ndarray) -> dict[str, np.ndarray]:
     groups = grouped(np.arange(len(slices)), list(np.round(firsts["directions"].reshape(-1, 9).astype(float), 2).T))
     stacks = {}
     for number, group in enumerate(sorted(groups, key=min), 1):
-        gaps = np.diff(firsts["position"][group][in_space_order(firsts[group])], axis=0)
+        parallel = firsts[group]
+        ordered = parallel[in_space_order(parallel)]
+        gaps = np.diff(ordered["position"], axis=0)
         even = len(group) == 1 or np.abs(gaps - gaps.mean(0)).max() <= 0.05 + 0.02 * np.abs(gaps).max()
         patterns = {np.unique(steps_of(lines[slices[index]])).tobytes() for index in group}
-        if even and len(patterns) == 1 and not np.ptp(lines["partition"][slices[group[0]]]):
+        first_slice = slices[group[0]]
+        partitions = lines["partition"][first_slice]
+        if even and len(patterns) == 1 and not np.ptp(partitions):
             stacks[f"stack{number}" if len(groups) > 1 else ""] = np.sort(np.concatenate([slices[i] for i in group]))
         else:
             stacks |= {f"slice{firsts['slice'][index] + 1}": slices[index] for index in group}
     return stacks
+
+
+def matching(lines: np.ndarray, example: np.void, *fields: str) -> np.ndarray:
+    """The lines that agree with the example in all these fields."""
+    agreements = [lines[name] == example[name] for name in fields]
+    return lines[np.all(agreements, axis=0)]
 
 
 def with_reference(raw: RawFile, part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,9 +119,10 @@ def with_reference(raw: RawFile, part: np.ndarray) -> tuple[np.ndarray, np.ndarr
     a separate scan. A scan without any borrows those of another contrast or repetition.
     """
     lines, image = raw.lines, raw.lines[part]
-    nearby = lines[np.isin(lines["slice"], image["slice"]) & (lines["coils"] == image["coils"][0])]
+    in_slices = np.isin(lines["slice"], image["slice"])
+    nearby = matching(lines[in_slices], image[0], "coils")
     references = nearby[nearby["reference"]]
-    own = references[np.all([references[name] == image[name][0] for name in PART_COUNTERS], axis=0)]
+    own = matching(references, image[0], *PART_COUNTERS)
     extra = own[~own["image"]]
     alike = (extra["samples"] == image["samples"][0]).all() and not raw.separate
     if len(own) and alike and not np.isin(steps_of(extra), steps_of(image)).any():
@@ -117,14 +130,15 @@ def with_reference(raw: RawFile, part: np.ndarray) -> tuple[np.ndarray, np.ndarr
     if len(extra):
         return image, own
     if len(references):
-        return image, references[np.all([references[name] == references[name][0] for name in PART_COUNTERS], axis=0)]
-    frames = nearby[nearby["image"] & np.all([nearby[name] == image[name][0] for name in PART_COUNTERS[:2]], axis=0)]
+        return image, matching(references, references[0], *PART_COUNTERS)
+    frames = matching(nearby[nearby["image"]], image[0], *PART_COUNTERS[:2])
     return image, frames if len(np.unique(steps_of(frames))) > len(np.unique(steps_of(image))) else frames[:0]
 
 
 def whitener(raw: RawFile, coils: int) -> np.ndarray | None:
     """The matrix that makes the coils' noise independent and equal, at its mean power; None without a noise scan."""
-    scans = raw.lines[raw.lines["noise"] & (raw.lines["coils"] == coils)][-512:]
+    usable = raw.lines["noise"] & (raw.lines["coils"] == coils)
+    scans = raw.lines[usable][-512:]
     if coils == 1 or not len(scans):
         return None
     noise = np.concatenate(list(raw.samples(scans)), axis=1).astype(np.complex128)

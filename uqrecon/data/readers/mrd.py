@@ -90,7 +90,8 @@ def raw_file(path: Path) -> RawFile:
         header = ElementTree.fromstring(np.ravel(xml[()])[0].rstrip(b"\0"))
         lines = lines_of(heads_of(data))
     encodings = header.findall("{*}encoding")
-    used = np.unique(lines["encoding"][lines["image"]])
+    of_images = lines["encoding"][lines["image"]]
+    used = np.unique(of_images)
     if not encodings or used.max(initial=0) >= len(encodings):
         raise InputError("its ISMRMRD header lacks the encoding that its lines name")
     for number in used:

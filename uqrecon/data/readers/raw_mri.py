@@ -82,7 +82,8 @@ def with_true_echo(raw: RawFile, lines: np.ndarray) -> np.ndarray:
     centre, samples = int(lines["centre"][0]), int(lines["samples"][0])
     if not lines["reverse"][0] or not centre or abs(2 * centre - samples) <= 2:
         return lines
-    power = sum((np.abs(values) ** 2).sum(0) for values in raw.samples(lines[lines["samples"] == samples][:2048]))
+    as_long = lines[lines["samples"] == samples]
+    power = sum((np.abs(values) ** 2).sum(0) for values in raw.samples(as_long[:2048]))
     peak = int(np.argmax(power))
     if abs(peak - centre) < abs(samples - 1 - peak - centre):
         lines = lines.copy()

@@ -81,12 +81,13 @@ def raw_file(path: Path) -> RawFile:
         check_sequence(protocol)
         heads, places = heads_at(file, starts[-1], readouts)
         lines = lines_of(heads, places)
+        image = heads[lines["image"]]
         for start in starts[-2::-1]:  # the noise is often measured with the coils' adjustment
             if lines["noise"].any():
                 break
             earlier = lines_of(*heads_at(file, start, readouts))
-            lines = np.concatenate([lines, earlier[earlier["noise"]]])
-    image = heads[lines["image"][: len(heads)]]
+            noise = earlier[earlier["noise"]]
+            lines = np.concatenate([lines, noise])
     if is_dummy(protocol, image):
         lines["directions"] = 0
     separate = protocol["MeasYaps"].get("sPat", {}).get("ucRefScanMode") == 4
@@ -159,9 +160,12 @@ def lines_of(heads: np.ndarray, places: list[int]) -> np.ndarray:
     both, calibration = flagged("PATREFANDIMASCAN"), flagged("PATREFSCAN")
     lines["image"] = ~flagged(*NOT_IMAGE) & (both | ~calibration)
     lines["reference"] = ~flagged(*NOT_IMAGE) & (both | calibration)
-    lines["block"][lines["image"]] = blocks_of(heads["Counter"][lines["image"]])
+    image, counters = lines["image"], heads["Counter"]
+    lines["block"][image] = blocks_of(counters[image])
     lines["noise"], lines["reverse"] = flagged("NOISEADJSCAN"), flagged("REFLECT")
-    lines["position"] = np.stack([heads["SliceData"]["SlicePos"][name] for name in ("Sag", "Cor", "Tra")], axis=1)
+    position = heads["SliceData"]["SlicePos"]
+    coordinates = [position[name] for name in ("Sag", "Cor", "Tra")]
+    lines["position"] = np.stack(coordinates, axis=1)
     quaternions = heads["SliceData"]["Quaternion"].astype(float)
     if (turned := np.abs(np.linalg.norm(quaternions, axis=1) - 1) < 0.01).any():
         # The columns are (phase, readout, slice). Siemens' images are the forward FFT of its k-space: hence the sign.
