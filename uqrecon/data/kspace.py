@@ -129,7 +129,7 @@ class KSpace(Scan):
         if self.transposed:
             self.grid = replace(self.grid, axes=(2, 0, 1))
         self.size = self.grid.stack_shape[1:]
-        self.shape = tuple(map(max, self.size, pattern.mask.shape))
+        self.shape = tuple(map(max, self.size, pattern.mask.shape, strict=True))
         self.mask, self.band = (
             padded(pattern.mask, self.shape),
             padded(np.outer(pattern.rows, pattern.lines), self.shape),

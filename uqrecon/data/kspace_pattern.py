@@ -25,7 +25,7 @@ class Pattern:
     lines: np.ndarray
 
     @property
-    def T(self) -> "Pattern":
+    def T(self) -> Pattern:
         return Pattern(self.shift[::-1], self.mask.T, self.lines, self.rows)
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import batched
 from typing import Self
 
 import numpy as np
@@ -82,7 +83,7 @@ class MeasuredScan:
         else:
             size = min(8, CACHED_PIXELS // ((1 + self.scan.coils // 4) * max(self.grid.stack_shape[1:]) ** 2)) or 1
         size = 1 if self.is_broad else size
-        return (indices[first : first + size] for first in range(0, len(indices), size))
+        return batched(indices, size, strict=False)
 
     @cached_property
     def condition(self) -> ScanCondition:

@@ -30,7 +30,7 @@ class ScanRun:
         kept: Plain data that handlers want back when the whole run concludes.
     """
 
-    reconstructor: "Reconstructor"
+    reconstructor: Reconstructor
     measured: MeasuredScan
     case: Case
     indices: Sequence[int]
@@ -52,7 +52,7 @@ class ScanRun:
         self.summary["files"].append(self.case.name + ending)
         return self.folder / (self.case.name + ending)
 
-    def feed(self, results: Iterable[SliceResult], handlers: Sequence["Handler"]) -> None:
+    def feed(self, results: Iterable[SliceResult], handlers: Sequence[Handler]) -> None:
         for handler in handlers:
             handler.start(self)
         for result in results:
@@ -81,5 +81,5 @@ class Handler:
     def finish(self, run: ScanRun) -> None:
         pass
 
-    def conclude(self, folder: Path, reconstructor: "Reconstructor") -> None:
+    def conclude(self, folder: Path, reconstructor: Reconstructor) -> None:
         pass

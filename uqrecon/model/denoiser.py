@@ -32,7 +32,7 @@ class Condition:
     scale: Tensor
     features: Tensor
 
-    def __getitem__(self, slices: slice) -> "Condition":
+    def __getitem__(self, slices: slice) -> Condition:
         return Condition(self.mean[slices], self.scale[slices], self.features[slices])
 
 

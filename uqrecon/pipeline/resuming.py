@@ -23,7 +23,7 @@ def keep_version_1_recipe(parser: Any) -> None:
         if begun_in(earlier) > 1:
             return
         architecture = Architecture(**earlier["architecture"]).model_dump(mode="json")
-    except (ValueError, KeyError, AttributeError):  # no training run of ours, which claiming the folder will say
+    except ValueError, KeyError, AttributeError:  # no training run of ours, which claiming the folder will say
         return
     parser.update({"network_def#begun_as": architecture, "imaging#options": {}, "acquisitions#mixed": False})
     for trainer in ("base_trainer", "trainer"):

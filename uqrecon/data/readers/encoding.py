@@ -28,7 +28,7 @@ class Axis:
     centre: int | None = None
     last: int | None = None
 
-    def frame(self, size: int) -> "Frame":
+    def frame(self, size: int) -> Frame:
         """For k-space of `size` samples. It is zero-padded if the image is to have clearly finer pixels."""
         if not (self.field and self.recon_field and self.recon_size):
             kept = min(size, self.recon_size) if self.recon_size else size
