@@ -4,6 +4,7 @@ import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -46,7 +47,7 @@ class Export:
     cache: SliceCache
 
     @classmethod
-    def read(cls, folder: Path, slices: SliceCache) -> "Export":
+    def read(cls, folder: Path, slices: SliceCache) -> Self:
         path = folder / "datalist.json"
         if not path.is_file():
             raise InputError(f"{folder}: has no datalist.json; give the output_dir of an inference run")
@@ -101,8 +102,7 @@ class Export:
         rng, pixels = numpy_rng("scaling"), []
         for place in rng.permutation(len(entries))[:200]:
             stack = self.stack(entries[place], kinds[0])
-            for index in rng.integers(len(stack), size=2):
-                pixels.append(
-                    self.maps(entries[place], kinds, index).flatten(1)[:, rng.integers(stack[0].size, size=1000)]
-                )
+            for index in rng.integers(len(stack), size=2).tolist():
+                chosen = torch.from_numpy(rng.integers(stack[0].size, size=1000))
+                pixels.append(self.maps(entries[place], kinds, index).flatten(1)[:, chosen])
         return ChannelScaling.fit(torch.cat(pixels, 1), self.relative)

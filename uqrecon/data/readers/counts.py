@@ -48,7 +48,7 @@ class LineIntegrals:
         self.log_beam = np.broadcast_to(np.float32(0), counts.shape[::2]) if flat is None else self.beam_of(flat)
         self.live_rows = np.flatnonzero(np.isfinite(self.log_beam).mean(1) > 0.5)
 
-        probes = [self.uncorrected(index) for index in np.unique(self.shape[0] * np.array([1, 2, 3]) // 4)]
+        probes = [self.uncorrected(index) for index in sorted({self.shape[0] * n // 4 for n in (1, 2, 3)})]
         self.air = Air.seen_in(probes, has_flat=flat is not None)
         if flat is None and self.air is None:
             raise InputError("holds counts, but no flat field, and neither end of the detector sees air; give --flats")
@@ -114,7 +114,8 @@ def interpolate(values: np.ndarray, live: np.ndarray) -> None:
     """Fill dead rays from the cells beside them, and a view without a beam from the views around it."""
     cells, views = np.arange(values.shape[1]), np.flatnonzero(live.mean(1) >= 0.25)
     for view in views[~live[views].all(1)]:
-        values[view, ~live[view]] = np.interp(cells[~live[view]], cells[live[view]], values[view, live[view]])
+        alive = live[view]
+        values[view, ~alive] = np.interp(cells[~alive], cells[alive], values[view, alive])
     for view in np.setdiff1d(np.arange(len(values)), views):
         around = views[np.abs(views - view).argsort()[:2]]
         values[view] = values[around].mean(0)
