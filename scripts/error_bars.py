@@ -25,7 +25,7 @@ from uqrecon.inference import trials
 from uqrecon.outputs.result import HeldResult
 from uqrecon.seeds import numpy_rng
 
-Conditions = list[tuple[str, dict[str, Any]]]
+type Conditions = list[tuple[str, dict[str, Any]]]
 FLAWS = {"simulator": "realistic"}
 PIXELS: dict[str, Conditions] = {
     "ct": [

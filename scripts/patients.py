@@ -16,8 +16,8 @@ from uqrecon.outputs.result import HeldResult
 from uqrecon.uncertainty.scorecard import make_scorecard
 from uqrecon.uncertainty.tally import pool
 
-Scans = dict[str, list[uqrecon.Image]]  # by patient
-Results = dict[str, list[HeldResult]]
+type Scans = dict[str, list[uqrecon.Image]]  # by patient
+type Results = dict[str, list[HeldResult]]
 
 # Stated in full, so that no checkpoint's own default changes what is measured.
 DEFAULTS: dict[str, dict[str, Any]] = {

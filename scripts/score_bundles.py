@@ -38,7 +38,7 @@ CONDITIONS: dict[str, list[tuple[str, dict[str, Any]]]] = {
 }
 
 # A table's labels, each with the scores that its cell holds and their format. Percentages are printed without a sign.
-Cells = dict[str, tuple[Sequence[str], str]]
+type Cells = dict[str, tuple[Sequence[str], str]]
 QUALITY: Cells = {
     "PSNR (dB)": (["psnr"], ".2f"),
     "{direct}": (["direct_psnr"], ".2f"),

@@ -94,7 +94,7 @@ class Modality(ABC):
         self.intensity_range = intensity_range
         self.options = self.fresh_options if options is None else type(self.fresh_options)(**options)
 
-    def suited_to(self, volume: Volume) -> "Modality":
+    def suited_to(self, volume: Volume) -> Modality:
         """The modality in the units and scale that this scan calls for."""
         return self
 

@@ -76,7 +76,7 @@ class CT(Modality):
         self.span = self.score_span = SPAN if intensity_range is None else self.high - self.low
         self.unit = self.score_unit = "HU" if intensity_range is None else "input units"
 
-    def suited_to(self, volume: Volume) -> "CT":
+    def suited_to(self, volume: Volume) -> CT:
         scan, suited = volume.scan, copy.copy(self)
         if not isinstance(scan, Sinogram):
             return self

@@ -75,7 +75,7 @@ class MRI(Modality):
         if intensity_range is not None:
             raise InputError("intensity_range is for CT; MRI is scaled from its measurement")
 
-    def suited_to(self, volume: Volume) -> "MRI":
+    def suited_to(self, volume: Volume) -> MRI:
         """Coil maps of our own estimate leave more unexplained, through no fault of the scan."""
         suited = copy.copy(self)
         maps_are_given = isinstance(volume.scan, KSpace) and "sensitivities" in volume.scan.extras

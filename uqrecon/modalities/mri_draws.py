@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,14 +9,12 @@ from torch import Tensor
 
 from uqrecon.physics.sensitivities import resized
 
-T = TypeVar("T")
-
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
-def one_of(rng: np.random.Generator, weights: Mapping[T, float]) -> T:
+def one_of[T](rng: np.random.Generator, weights: Mapping[T, float]) -> T:
     shares = np.array(list(weights.values()))
     return list(weights)[rng.choice(len(shares), p=shares / shares.sum())]
 

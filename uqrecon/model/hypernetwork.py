@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 LATENT = 16
-Weights = dict[str, Tensor]
+type Weights = dict[str, Tensor]
 
 
 class Hypernetwork(nn.Module):

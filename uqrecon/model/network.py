@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +17,6 @@ from uqrecon.model.layers import unfold
 from uqrecon.model.split import SplitDenoiser
 from uqrecon.seeds import seeded
 
-T = TypeVar("T")
 PRESETS = {"fast": (4, 8), "paper": (10, 100)}
 
 
@@ -30,7 +28,7 @@ class Sampling:
     trajectories: int
     steps: int
 
-    def at_most_fast(self) -> "Sampling":
+    def at_most_fast(self) -> Sampling:
         """What validation and calibration use. More samples only lower the error, so their findings carry over."""
         weight_sets, trajectories = PRESETS["fast"]
         return Sampling(min(self.weight_sets, weight_sets), min(self.trajectories, trajectories), self.steps)
@@ -42,7 +40,7 @@ def plain_denoiser(architecture: Architecture) -> Denoiser:
     return PlainDenoiser(architecture.widths)
 
 
-DenoiserKind = Callable[[Architecture], Denoiser]
+type DenoiserKind = Callable[[Architecture], Denoiser]
 DENOISERS: dict[str, DenoiserKind] = {"split": SplitDenoiser, "plain": plain_denoiser}
 
 
@@ -55,7 +53,7 @@ class HyperDM(nn.Module):
             self.hypernetwork = Hypernetwork(self.denoiser.varied(), a.spread)
             self.error_head = ErrorHead(self.denoiser.feature_channels, a.error_widths)
         self.prefix = next(name for name, part in self.denoiser.named_children() if part is self.denoiser.varied())
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @property
     def device(self) -> torch.device:
@@ -74,7 +72,7 @@ class HyperDM(nn.Module):
         generated = self.hypernetwork(z, self.denoiser.varied())
         return dict(self.denoiser.named_parameters()) | {f"{self.prefix}.{k}": v for k, v in generated.items()}
 
-    def using(self, weights: Weights, task: Callable[[], T]) -> T:
+    def using[T](self, weights: Weights, task: Callable[[], T]) -> T:
         """Run a task with the denoiser's weights replaced by a weight set."""
         return functional_call(self.denoiser, weights, (task,), tie_weights=False, strict=True)
 

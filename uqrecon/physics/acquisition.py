@@ -54,7 +54,7 @@ class Acquisition(BaseModel):
         return {name: numbers[name] for name in names if name in numbers}
 
     @model_validator(mode="after")
-    def centre_fits(self) -> "Acquisition":
+    def centre_fits(self) -> Acquisition:
         if self.acceleration > 1 and self.centre >= 1 / self.acceleration:
             raise ValueError(
                 f"center_fraction {self.centre:g} uses up the whole line budget of acceleration "

@@ -118,7 +118,7 @@ def from_centre_of_mass(sinogram: np.ndarray, geometry: Geometry) -> Estimate | 
     if len(shadow) == 0 or geometry.directions < 4:
         return None
     # Air far from the object would add its errors with a long lever.
-    cells = np.arange(max(0, shadow[0] - 3), min(geometry.detectors, shadow[-1] + 4))
+    cells = np.arange(max(0, int(shadow[0]) - 3), min(geometry.detectors, int(shadow[-1]) + 4))
     masses, places = sinogram[:, cells].sum(1), cells - (geometry.detectors - 1) / 2
     if masses.min() <= 0:
         return None

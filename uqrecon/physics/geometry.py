@@ -32,7 +32,7 @@ class Geometry:
     curved: bool = False
 
     @classmethod
-    def equiangular(cls, size: int, views: int, fan: bool = False) -> "Geometry":
+    def equiangular(cls, size: int, views: int, fan: bool = False) -> Geometry:
         """`even_angles`, on a detector that takes in the image's corners. The fan has a clinical scanner's shape."""
         angles = even_angles(views, fan)
         radius = size / math.sqrt(2) + 1
@@ -42,17 +42,17 @@ class Geometry:
         reach = source * math.tan(math.asin(radius / source))
         return cls(size, angles, 2 * math.ceil(reach), spacing=2.0, source=source, detector=source)
 
-    def scaled(self, ratio: float, size: int) -> "Geometry":
+    def scaled(self, ratio: float, size: int) -> Geometry:
         """The same rays with every length times `ratio`, around an image of `size` pixels."""
         source = self.source and ratio * self.source
         lengths = ratio * self.spacing, ratio * self.offset, source, ratio * self.detector
         return Geometry(size, self.angles, self.detectors, *lengths, self.curved)
 
-    def on_grid(self, size: int) -> "Geometry":
+    def on_grid(self, size: int) -> Geometry:
         """The same rays and field of view, with `size` pixels across."""
         return self.scaled(size / self.size, size)
 
-    def with_views(self, views: np.ndarray) -> "Geometry":
+    def with_views(self, views: np.ndarray) -> Geometry:
         return replace(self, angles=tuple(self.angles[view] for view in views))
 
     def position_of(self, distance: float) -> float:
@@ -62,7 +62,7 @@ class Geometry:
         angle = math.asin(min(distance / self.source, 0.95))
         return (self.source + self.detector) * (angle if self.curved else math.tan(angle))
 
-    def widened(self, before: int, after: int) -> "Geometry":
+    def widened(self, before: int, after: int) -> Geometry:
         """With more cells at each end of the detector."""
         offset = self.offset + (after - before) * self.spacing / 2
         return replace(self, detectors=self.detectors + before + after, offset=offset)

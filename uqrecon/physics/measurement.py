@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from torch import Tensor
 from uqrecon.seeds import Key
 
 DESCRIPTORS = 3
-Array = TypeVar("Array", Tensor, np.ndarray)
 
 
 def energy(values: Tensor) -> Tensor:
@@ -91,7 +89,7 @@ class Physics(ABC):
         """(batch,): how much a network may add to `image`, from 0 where the data alone give the truth, up to 1."""
         return torch.ones(len(data), device=data.device)
 
-    def thinned(self, data: Tensor) -> tuple["Physics", Tensor]:
+    def thinned(self, data: Tensor) -> tuple[Physics, Tensor]:
         """As much of a measurement as it takes to show a slip in it."""
         return self, data
 
@@ -121,7 +119,7 @@ class Measurement:
     def data_step(self, state: Tensor) -> Tensor:
         return self.physics.data_step(state, self.data)
 
-    def with_noise(self, sigma: float, copies: int, generator: torch.Generator) -> "Measurement":
+    def with_noise(self, sigma: float, copies: int, generator: torch.Generator) -> Measurement:
         """`copies` of the batch, each with fresh noise of `sigma` times the data's standard deviation."""
         data = torch.cat([self.data] * copies)
         noise = sigma * self.physics.deviation(data) * self.physics.noise(data, generator)
@@ -135,6 +133,6 @@ class Measurement:
         return self.offset + self.scale.view(-1, 1, 1, 1) * self.crop(images)
 
 
-def centre_crop(images: Array, shape: Sequence[int]) -> Array:
+def centre_crop[Array: (Tensor, np.ndarray)](images: Array, shape: Sequence[int]) -> Array:
     top, left = (images.shape[-2] - shape[0]) // 2, (images.shape[-1] - shape[1]) // 2
     return images[..., top : top + shape[0], left : left + shape[1]]

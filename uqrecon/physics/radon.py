@@ -121,7 +121,7 @@ class Radon(Physics):
         if (views := len(self.geometry.angles)) < 1.5 * CHECKED_VIEWS:
             return self, data
         kept = np.argsort(self.geometry.angles)[np.arange(CHECKED_VIEWS) * views // CHECKED_VIEWS]
-        return radon(self.geometry.with_views(kept), self.device, self.tuning), data[:, kept]
+        return radon(self.geometry.with_views(kept), self.device, self.tuning), data[:, kept.tolist()]
 
     def misfit(self, residual: Tensor, data: Tensor) -> float:
         """Stripes and drift are taken out. The ramp filter stresses edges, which a wrong geometry moves, and

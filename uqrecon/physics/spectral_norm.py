@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Operator = Callable[[Tensor], Tensor]
+type Operator = Callable[[Tensor], Tensor]
 
 
 def power_estimate(operator: Operator, start: Tensor) -> float:

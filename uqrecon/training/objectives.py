@@ -11,7 +11,7 @@ from uqrecon.model.layers import fold
 from uqrecon.model.network import HyperDM
 from uqrecon.physics.measurement import Measurement
 
-Terms = dict[str, Tensor]
+type Terms = dict[str, Tensor]
 RMSE_FLOOR = 1e-3  # below this an image is as good as perfect, and its logarithm shouldn't dominate
 
 

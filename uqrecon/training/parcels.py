@@ -19,13 +19,13 @@ class Parcel:
     tensors: list[Tensor]
 
     @classmethod
-    def of(cls, content: Any) -> "Parcel":
+    def of(cls, content: Any) -> Parcel:
         buffer = io.BytesIO()
         packer = Packer(buffer)
         packer.dump(content)
         return cls(buffer.getvalue(), packer.tensors)
 
-    def pin_memory(self) -> "Parcel":
+    def pin_memory(self) -> Parcel:
         """A DataLoader calls this in a thread of its own."""
         return replace(self, tensors=[tensor.pin_memory() for tensor in self.tensors])
 
