@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("data_dir", type=Path)
     parser.add_argument("out_dir", type=Path)
-    parser.add_argument("--draws", type=int, default=24, help="random acquisitions for each calibration patient")
+    parser.add_argument("--draws", type=int, default=8, help="random acquisitions for each calibration patient")
     options = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("uqrecon").setLevel(logging.INFO)
@@ -41,7 +41,9 @@ def main() -> None:
     scans = find_dataset([options.data_dir / name for name in RECIPES[modality].CALIBRATION]).split("calibration")
     write_json(out / "datalist.json", as_datalist(Dataset(scans), modality, None))
     calibrate = partial(run_config, "calibrate", dataset_dir=out / "datalist.json", **SAMPLES)
-    stated = calibrate(checkpoint=out / "rounded.pt", output_dir=out / "stated")
+    stated = calibrate(
+        checkpoint=out / "rounded.pt", output_dir=out / "stated", **{"acquisitions#vary": False}
+    )  # the default only
     # A real scan takes the newest calibration that fits, which must be the one that knows a scanner's flaws.
     calibrate(checkpoint=stated, output_dir=out / "broad", simulator="broad", calibration_draws=options.draws)
 
