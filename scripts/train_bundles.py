@@ -11,6 +11,7 @@ import logging
 from pathlib import Path
 
 from scripts.recipes import ct, mri
+from uqrecon import ranks
 from uqrecon.data.datalist import Dataset, as_datalist
 from uqrecon.devices import keep_freed_memory
 from uqrecon.files import write_json
@@ -33,10 +34,12 @@ def main() -> None:
     logging.getLogger("uqrecon").setLevel(logging.INFO)
     keep_freed_memory()
     recipe, data = RECIPES[options.modality], options.out_dir / "data"
-    if not (data / "datalist.json").exists():
+    ranks.join_ranks("auto")
+    if ranks.is_main() and not (data / "datalist.json").exists():
         gathered = recipe.gather(options.data_dir, data)
         dataset = Dataset(gathered.split("training") + gathered.split("validation"))
         write_json(data / "datalist.json", as_datalist(dataset, options.modality, None))
+    ranks.barrier()
     common = {"dataset_dir": data, "cache_dir": options.out_dir / "cache", "workers": options.workers} | SAMPLES
     common["splits#always"] = False  # or some training patients would be kept for calibration
     base = None

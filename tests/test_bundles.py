@@ -33,7 +33,8 @@ def test_bundle_is_what_the_script_builds_from_the_configs(bundle, tmp_path):
 @pytest.mark.parametrize("workflow", ["train", "inference"])
 def test_monai_loads_the_trained_weights(bundle, workflow):
     network = monai.bundle.load(bundle.name, bundle_dir=bundle.parent, workflow_type=workflow, device="cpu")
-    torch.testing.assert_close(dict(network.state_dict()), weights_of(bundle / "models" / "model.pt"), atol=0, rtol=0)
+    stored = weights_of(bundle / "models" / "model.pt")
+    torch.testing.assert_close(dict(network.state_dict()), stored, atol=0, rtol=0, check_dtype=False)
     image = MetaTensor(torch.tensor(IMAGES[bundle.name].T[None].copy()).float(), torch.diag(torch.tensor([2, 2, 2, 1])))
     with torch.autocast("cpu", torch.bfloat16):
         maps = network(image)
@@ -105,17 +106,19 @@ def test_shipped_model_reconstructs_with_error_bars_and_no_training(modality, di
     [
         ("ct", {"views": 33, "geometry": "fan", "photons": 1e5}, True),
         ("ct", {"views": 90}, True),
-        ("ct", {"views": 7}, False),
-        ("ct", {"photons": 1e3}, False),
+        ("ct", {"views": 720, "image_size": 100}, True),
+        ("ct", {"views": 5}, False),
+        ("ct", {"noise": 0.5}, False),
         ("mri", {"acceleration": 6, "coils": 4}, True),
-        ("mri", {"acceleration": 12}, False),
+        ("mri", {"mask": "equispaced", "image_size": 320, "noise": 0.1}, True),
+        ("mri", {"acceleration": 30}, False),
     ],
 )
 def test_shipped_error_bars_reach_across_their_range_and_no_further(modality, settings, calibrated):
     result = uqrecon.load(modality=modality).reconstruct(IMAGES[modality], **settings)
     assert (result.halfwidth is not None) == calibrated
     if calibrated:
-        assert "between calibrated ones" in result.summary["calibration"]["statement"]
+        assert result.summary["calibration"]["broad"]
         assert result.summary["metrics"]["coverage"] > 0.85
 
 

@@ -29,16 +29,15 @@ TRAINING = [
 SETTINGS: dict[str, Any] = {"image_size": 256, "sampler_steps": 2, "training_data#acquisitions": TRAINING}
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
-        "steps": 20_000,
-        "batch_size": 8,
+        "steps": 6_000,
         "network_def#stages": 12,
         "network_def#varied_stages": 1,  # each weight set runs these again
-        "network_def#widths": [48, 48],
-        "trainer#learning_rate": 0.001,
-        "trainer#kernel_learning_rate": 0.002,
+        "network_def#widths": [32, 32],
+        "trainer#learning_rate": 0.0015,
+        "trainer#kernel_learning_rate": 0.003,
     },
-    "audiff": {"steps": 300, "batch_size": 4, "trainer#learning_rate": 2e-4, "trainer#kernel_learning_rate": 2e-4},
-    "eudiff": {"steps": 400, "batch_size": 8, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
+    "eudiff": {"steps": 200, "trainer#learning_rate": 5e-5, "trainer#kernel_learning_rate": 5e-5},
+    "audiff": {"steps": 150, "trainer#learning_rate": 2e-4, "trainer#kernel_learning_rate": 2e-4},
 }
 CALIBRATION = ("chest_ct", "chest_ct_512")
 

@@ -30,15 +30,14 @@ SETTINGS: dict[str, Any] = {
 }
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
-        "steps": 20_000,
-        "batch_size": 8,
+        "steps": 13_400,  # of one slice for each of two ranks
         "network_def#varied_stages": 1,  # each weight set runs these again, data steps included
-        "network_def#widths": [48, 64],
+        "network_def#widths": [32, 48],
         "trainer#learning_rate": 0.001,
         "trainer#kernel_learning_rate": 0.002,
     },
-    "audiff": {"steps": 300, "batch_size": 2, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
-    "eudiff": {"steps": 400, "batch_size": 8, "trainer#learning_rate": 1e-4, "trainer#kernel_learning_rate": 1e-4},
+    "eudiff": {"steps": 250, "trainer#learning_rate": 5e-5, "trainer#kernel_learning_rate": 5e-5},
+    "audiff": {"steps": 150, "trainer#learning_rate": 5e-5, "trainer#kernel_learning_rate": 5e-5},
 }
 CALIBRATION = ("brain_t1", "varied_mri")
 

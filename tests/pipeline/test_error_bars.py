@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import uqrecon
-from tests.support import brain, chest, read_json, save
+from tests.support import ROOT, brain, chest, read_json, save
 from uqrecon import InputError
 from uqrecon.cli import main
 from uqrecon.data.scan import Volume
@@ -87,7 +87,7 @@ def test_measure_gives_each_labels_mean_alike_from_a_folder_an_array_and_a_cases
 
 
 def test_without_a_calibration_for_regions_there_are_means_but_no_intervals():
-    (row,) = uqrecon.load().reconstruct(chest(32, 1)).measure(chest(32, 1) > 0)
+    (row,) = uqrecon.load(ROOT / "tests/released/ct.pt").reconstruct(chest(32, 1)).measure(chest(32, 1) > 0)
     assert (row["label"], row["low"], row["high"]) == (1, None, None)
 
 
