@@ -189,6 +189,22 @@ class Benchmark:
                 f"API {bare:.2f} s, and {full - bare:.2f} s more for the report"
             )
 
+    def commands(self) -> None:
+        """`info`, `measure` with 20 labels, and `evaluate` over three view counts."""
+        checkpoint = "--checkpoint", self.checkpoints["ct"]
+        for size, slices in ((200, 1), (384, 20)):
+            scan, mask = self.volume(size, slices), self.scratch / "labels.nii.gz"
+            stripes = np.arange(size, dtype=np.int16) * 21 // size
+            nib.save(nib.Nifti1Image(np.tile(stripes[:, None, None], (1, size, slices)), LPS), mask)
+            (result,) = self.api(scan, report=False)
+            runs = {
+                "info": [scan],
+                "measure": [result.folder, mask, "-o", self.fresh().with_suffix(".csv")],
+                "evaluate": [scan, "--views", "20,45,90", *checkpoint, "-o", self.fresh()],
+            }
+            times = (f"{name} {process('-m', 'uqrecon', name, *words)[0]:.1f} s" for name, words in runs.items())
+            print(f"ct {size}×{size}×{slices}:", ", ".join(times))
+
     def kspace(self) -> None:
         image = torch.nn.functional.pad(
             torch.tensor(brain_phantom(368, 4, np.random.default_rng(0)).image), (0, 0, 136, 136)
@@ -245,7 +261,7 @@ class Benchmark:
 
 
 def main() -> None:
-    rows = ["sampling", "precision", "radon", "waiting", "interfaces", "kspace", "peers"]
+    rows = ["sampling", "precision", "radon", "waiting", "interfaces", "commands", "kspace", "peers"]
     rows += ["views", "memory", "scans", "index"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ct", type=Path, default=shipped_checkpoint("ct", None))

@@ -1,7 +1,8 @@
 """How far the mean of a region may be from the truth.
 
 Were its n pixels' errors p independent, that would be √(Σp²)/n. They are less so where the region stands out from its
-surroundings, where the image has lost its texture, and in noisy or sparse scans. Calibration fits a power of each.
+surroundings, where it is large or thin, where the image has lost its texture, and in noisy or sparse scans. Calibration
+fits a power of each.
 """
 
 from collections.abc import Sequence
@@ -34,11 +35,14 @@ class Region:
         errors, detail = predicted[inside], (recon - scipy.ndimage.gaussian_filter(recon, 1))[inside]
         around = predicted[scipy.ndimage.binary_dilation(inside, iterations=RING) & ~inside]
         contrast, texture = abs(detail.mean()) / errors.mean(), np.abs(detail).mean() / errors.mean()
-        features = np.log([0.1 + contrast, 0.1 + texture, around.mean() / errors.mean() if len(around) else 1])
+        surroundings, rim = around.mean() / errors.mean() if len(around) else 1, len(around) / len(errors)
+        features = np.log([0.1 + contrast, 0.1 + texture, surroundings, len(errors), 0.05 + rim])
         return cls(errors.mean(), float(np.linalg.norm(errors)) / len(errors), tuple(features))
 
     def halfwidth(self, basis: dict[str, Any]) -> float:
-        return float(basis["factor"] * self.independent * np.exp(np.dot(self.features, basis["powers"])))
+        """A stored basis may know only the first features, so new ones go last."""
+        powers = basis["powers"]
+        return float(basis["factor"] * self.independent * np.exp(np.dot(self.features[: len(powers)], powers)))
 
 
 @dataclass(frozen=True)
