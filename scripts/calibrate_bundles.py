@@ -7,7 +7,6 @@ It writes OUT_DIR/broad/model.pt.
 
 import argparse
 import logging
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,10 +18,12 @@ from uqrecon.model.checkpoint import Checkpoint
 from uqrecon.pipeline.configs import run_config
 
 
-def with_half_kernels(checkpoint: Checkpoint) -> Checkpoint:
-    """Half the file's size. The rounding is an eighth of what mixed precision does to a kernel anyway."""
+def as_shipped(checkpoint: Checkpoint) -> Checkpoint:
+    """With the recipe's final physics, and kernels in half precision: a finer rounding than mixed precision's own."""
+    record = checkpoint.record
+    physics = record.physics | RECIPES[record.modality].FINAL_PHYSICS
     weights = {key: weight.half() if weight.ndim == 4 else weight for key, weight in checkpoint.weights.items()}
-    return replace(checkpoint, weights=weights)
+    return Checkpoint(record.model_copy(update={"physics": physics}), weights)
 
 
 def main() -> None:
@@ -35,7 +36,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("uqrecon").setLevel(logging.INFO)
     keep_freed_memory()
-    checkpoint, out = with_half_kernels(Checkpoint.load(options.checkpoint)), options.out_dir
+    checkpoint, out = as_shipped(Checkpoint.load(options.checkpoint)), options.out_dir
     checkpoint.save(out / "rounded.pt")
     modality = checkpoint.record.modality
     scans = find_dataset([options.data_dir / name for name in RECIPES[modality].CALIBRATION]).split("calibration")

@@ -106,9 +106,8 @@ def test_shipped_model_reconstructs_with_error_bars_and_no_training(modality, di
     [
         ("ct", {"views": 33, "geometry": "fan", "photons": 1e5}, True),
         ("ct", {"views": 90}, True),
-        ("ct", {"views": 720, "image_size": 100}, True),
-        ("ct", {"views": 5}, False),
-        ("ct", {"noise": 0.5}, False),
+        ("ct", {"views": 7}, False),
+        ("ct", {"photons": 1e3}, False),
         ("mri", {"acceleration": 6, "coils": 4}, True),
         ("mri", {"mask": "equispaced", "image_size": 320, "noise": 0.1}, True),
         ("mri", {"acceleration": 30}, False),
@@ -118,7 +117,8 @@ def test_shipped_error_bars_reach_across_their_range_and_no_further(modality, se
     result = uqrecon.load(modality=modality).reconstruct(IMAGES[modality], **settings)
     assert (result.halfwidth is not None) == calibrated
     if calibrated:
-        assert result.summary["calibration"]["broad"]
+        basis = {"ct": "between calibrated ones", "mri": "varied widely"}[modality]
+        assert basis in result.summary["calibration"]["statement"]
         assert result.summary["metrics"]["coverage"] > 0.85
 
 

@@ -29,7 +29,7 @@ TRAINING = [
 SETTINGS: dict[str, Any] = {"image_size": 256, "sampler_steps": 2, "training_data#acquisitions": TRAINING}
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
-        "steps": 6_000,
+        "steps": 4_000,
         "network_def#stages": 12,
         "network_def#varied_stages": 1,  # each weight set runs these again
         "network_def#widths": [32, 32],
@@ -39,6 +39,7 @@ PHASES: dict[str, dict[str, Any]] = {
     "eudiff": {"steps": 200, "trainer#learning_rate": 5e-5, "trainer#kernel_learning_rate": 5e-5},
     "audiff": {"steps": 150, "trainer#learning_rate": 2e-4, "trainer#kernel_learning_rate": 2e-4},
 }
+FINAL_PHYSICS: dict[str, Any] = {}
 CALIBRATION = ("chest_ct", "chest_ct_512")
 
 

@@ -23,11 +23,7 @@ TRAINING = [
     Acquisition(noise=0.01, coils=8),
     *[Acquisition(simulator="broad")] * 34,
 ]
-SETTINGS: dict[str, Any] = {
-    "sampler_steps": 2,
-    "training_data#acquisitions": TRAINING,
-    "training_data#slice_pixels": 128 * 256,
-}
+SETTINGS: dict[str, Any] = {"sampler_steps": 2, "training_data#acquisitions": TRAINING}
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
         "steps": 13_400,  # of one slice for each of two ranks
@@ -39,6 +35,8 @@ PHASES: dict[str, dict[str, Any]] = {
     "eudiff": {"steps": 250, "trainer#learning_rate": 5e-5, "trainer#kernel_learning_rate": 5e-5},
     "audiff": {"steps": 150, "trainer#learning_rate": 5e-5, "trainer#kernel_learning_rate": 5e-5},
 }
+# Real lines never quite agree with each other, so on real scans the network does better with a gentler data step.
+FINAL_PHYSICS: dict[str, Any] = {"step_order": 3}
 CALIBRATION = ("brain_t1", "varied_mri")
 
 

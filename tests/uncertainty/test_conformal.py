@@ -146,3 +146,10 @@ def test_flags_survive_outliers_in_calibration_and_use_eu_only_if_it_tracks_erro
     assert (EPISTEMIC in norms) == useful
     deviations = [novelty({HOT_SPOT: e, EPISTEMIC: 0}, norms)[HOT_SPOT] for e in (0.2, 1.5)]
     assert deviations[0] < THRESHOLD < deviations[1]
+
+
+def test_a_large_minority_of_the_calibration_scans_is_not_flagged():
+    rng = np.random.default_rng(0)
+    signals = np.append(rng.normal(0, 0.1, 28), rng.normal(1, 0.2, 12))
+    norms = fit_norms([[{HOT_SPOT: signal}] for signal in signals], signals[:, None])
+    assert novelty({HOT_SPOT: 1.3}, norms)[HOT_SPOT] < THRESHOLD < novelty({HOT_SPOT: 4}, norms)[HOT_SPOT]

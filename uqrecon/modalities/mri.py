@@ -126,7 +126,7 @@ class MRI(Modality):
             received = simulate(truth, keys, acquisition, training)
             if acquisition.simulator != "clean":  # as for a real scan, the truth is the fully sampled image
                 truth = root_sum_of_squares(received.coils)
-        pixels = batch.get("training_pixels") or self.options.training_pixels
+        pixels = self.options.training_pixels
         rows = training_rows(received, keys, pixels) if training and pixels else slice(None)
         measurement = measure(received, self.options, rows)
         if not training:

@@ -29,8 +29,7 @@ class TrainingSlices(Dataset[Batch]):
     """A patient is drawn in proportion to the square root of its slices, so that long scans don't drown the rest.
 
     A batch shares one acquisition and one slice shape. Only images go through the `transform`: it would part a real
-    measurement from its truth. `slice_pixels` replaces the modality's limit on how much of a slice a step keeps,
-    which suits a CPU.
+    measurement from its truth.
     """
 
     def __init__(
@@ -43,18 +42,15 @@ class TrainingSlices(Dataset[Batch]):
         batch_size: int,
         workers: int,
         seed: int,
-        slice_pixels: int | None = None,
     ) -> None:
         self.cases, self.load, self.transform, self.acquisitions = cases, load, transform, acquisitions
         self.measure, self.batch_size, self.workers, self.seed = measure, batch_size, workers, seed
-        self.slice_pixels = slice_pixels
         self.modalities: dict[Case, Modality] = {}
 
     def recipe(self) -> dict[str, Any]:
         drawn = repr([acquisition.model_dump(exclude_defaults=True) for acquisition in self.acquisitions])
         transforms = [name_of(part).partition(":")[2] for part in getattr(self.transform, "transforms", [])]
-        limit = {"slice_pixels": self.slice_pixels} if self.slice_pixels else {}
-        return {"acquisitions drawn": f"{seed_of((drawn,)):x}", "transforms": transforms} | limit
+        return {"acquisitions drawn": f"{seed_of((drawn,)):x}", "transforms": transforms}
 
     @cached_property
     def groups(self) -> list[tuple[list[Case], np.ndarray]]:
@@ -93,7 +89,6 @@ class TrainingSlices(Dataset[Batch]):
             "acquisition": self.acquisitions[int(rng.integers(len(self.acquisitions)))],
             "modality": self.modalities[chosen[0]],
             "training": True,
-            "training_pixels": self.slice_pixels,
         }
         if batch["scan"].is_measurement:
             return batch

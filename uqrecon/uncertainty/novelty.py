@@ -1,6 +1,7 @@
 """Flags slices that are unlike the calibration data."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 import scipy
@@ -12,6 +13,7 @@ type Norms = dict[str, tuple[float, float]]  # each signal's median and deviatio
 THRESHOLD = 2.0
 LEAST_DEVIATION = 0.3  # however alike the calibration slices, a signal must reach 1.8 times their median
 MARGIN = 1.5  # puts the threshold three robust standard deviations up, where few ordinary slices reach
+UPPER = 0.85  # the deviation also reaches this quantile, or a minority such as hearts among brains would be flagged
 EPISTEMIC, HOT_SPOT, MISFIT_SPOT, BRIGHTEST = "epistemic uncertainty", "error spot", "misfit spot", "brightest spot"
 FITTED = (EPISTEMIC, HOT_SPOT, MISFIT_SPOT, BRIGHTEST)
 REASONS = {
@@ -44,14 +46,17 @@ def fit_norms(patients: Sequence[Sequence[Signals]], errors: Sequence[Sequence[f
     slices = [signals for patient in patients for signals in patient]
     weights = np.concatenate([np.full(len(patient), 1 / len(patient)) for patient in patients])
 
-    def median(values: np.ndarray) -> float:
-        return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+    def quantile(values: np.ndarray, share: float = 0.5) -> float:
+        return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
     norms = {}
     for name in [name for name in FITTED if name in slices[0]] if len(patients) >= 5 else ():
         values = np.array([signals[name] for signals in slices])
         if name != EPISTEMIC or (np.ptp(values) and scipy.stats.spearmanr(values, np.concatenate(errors))[0] >= 0.5):
-            norms[name] = median(values), MARGIN * 1.4826 * median(np.abs(values - median(values)))
+            median = quantile(values)
+            usual = 1.4826 * quantile(np.abs(values - median))
+            upper = (quantile(values, UPPER) - median) / NormalDist().inv_cdf(UPPER)
+            norms[name] = median, MARGIN * max(usual, upper)
     return norms
 
 
