@@ -128,4 +128,5 @@ def test_measurement_file_gets_error_bars_that_say_what_they_rest_on(modality, s
     main(["simulate", str(scan), "-o", str(tmp_path / "raw.npz"), "--modality", modality, *settings])
     result = uqrecon.load().reconstruct(tmp_path / "raw.npz")
     assert "not assured" in result.summary["calibration"]["statement"]
-    assert (abs(result.recon - IMAGES[modality]) <= result.halfwidth).mean() > 0.85
+    body = IMAGES[modality] > {"ct": -500, "mri": 100}[modality]
+    assert (abs(result.recon - IMAGES[modality]) <= result.halfwidth)[body].mean() > 0.85

@@ -11,7 +11,7 @@ from uqrecon.physics.measurement import Measurement
 from uqrecon.physics.solvers import least_squares
 from uqrecon.seeds import torch_rng
 
-ROUNDS, SHRINK, WINDOW = 4, 0.9, 9
+ROUNDS, SHRINK, WINDOW = 6, 0.9, 9
 
 
 def local_size(values: Tensor, window: int) -> Tensor:
