@@ -196,10 +196,10 @@ class Benchmark:
             scan, mask = self.volume(size, slices), self.scratch / "labels.nii.gz"
             stripes = np.arange(size, dtype=np.int16) * 21 // size
             nib.save(nib.Nifti1Image(np.tile(stripes[:, None, None], (1, size, slices)), LPS), mask)
-            (result,) = self.api(scan, report=False)
-            runs = {
+            case = uqrecon.load(self.checkpoints["ct"]).reconstruct(scan).save(self.fresh())
+            runs: dict[str, list[Any]] = {
                 "info": [scan],
-                "measure": [result.folder, mask, "-o", self.fresh().with_suffix(".csv")],
+                "measure": [case, mask, "-o", self.fresh().with_suffix(".csv")],
                 "evaluate": [scan, "--views", "20,45,90", *checkpoint, "-o", self.fresh()],
             }
             times = (f"{name} {process('-m', 'uqrecon', name, *words)[0]:.1f} s" for name, words in runs.items())

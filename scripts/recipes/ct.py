@@ -1,4 +1,4 @@
-"""The data and settings of the shipped CT models."""
+"""The data and settings for the next CT models."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -29,12 +29,12 @@ TRAINING = [
 SETTINGS: dict[str, Any] = {"image_size": 256, "sampler_steps": 2, "training_data#acquisitions": TRAINING}
 PHASES: dict[str, dict[str, Any]] = {
     "hyperdm": {
-        "steps": 4_000,
+        "steps": 14_000,  # of one slice for each of two ranks
         "network_def#stages": 12,
         "network_def#varied_stages": 1,  # each weight set runs these again
         "network_def#widths": [32, 32],
-        "trainer#learning_rate": 0.0015,
-        "trainer#kernel_learning_rate": 0.003,
+        "trainer#learning_rate": 0.001,
+        "trainer#kernel_learning_rate": 0.002,
     },
     "eudiff": {"steps": 200, "trainer#learning_rate": 5e-5, "trainer#kernel_learning_rate": 5e-5},
     "audiff": {"steps": 150, "trainer#learning_rate": 2e-4, "trainer#kernel_learning_rate": 2e-4},
