@@ -3,6 +3,7 @@
 import pickle
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +14,7 @@ import twixtools
 from scipy.spatial.transform import Rotation
 
 from scripts.raw_files import AXIAL, Protocol, Readout, write_ismrmrd, write_twix
-from tests.support import LPS, SHARED, needs_shared, write_fastmri
+from tests.support import LPS, SHARED, needs_shared, run, write_fastmri
 from uqrecon.data.case import Case
 from uqrecon.data.datalist import find_dataset
 from uqrecon.data.formats import ReadOptions
@@ -133,6 +134,14 @@ def test_a_point_comes_out_where_it_lay_in_the_patient(write, partitions, seed):
     assert scan.grid.shape == (32, 32, partitions if slab else 4)
     brightest = np.unravel_index(images(scan).argmax(), scan.grid.shape)
     assert np.allclose((LPS @ scan.grid.affine @ [*brightest, 1])[:3], point, atol=0.01)
+
+
+def test_reading_ismrmrd_prints_nothing_and_leaves_the_warning_filters_alone(tmp_path):
+    write_ismrmrd(tmp_path / "scan.h5", PLAIN, lines(kspace()))
+    show_all = "('default', None, Warning, None, 0)"
+    code = f"import uqrecon, warnings; uqrecon.read('scan.h5'); print({show_all} in warnings.filters)"
+    result = run([sys.executable, "-c", code], cwd=tmp_path)
+    assert (result.stdout, result.stderr) == ("False\n", "")
 
 
 def test_other_makers_keep_the_directions_of_the_standard(tmp_path):

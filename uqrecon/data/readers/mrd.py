@@ -1,5 +1,6 @@
 """ISMRMRD, also called MRD."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -128,7 +129,8 @@ def check_encoding(encoding: ElementTree.Element) -> None:
 
 
 def lines_of(heads: np.ndarray) -> np.ndarray:
-    import ismrmrd  # only now: every HDF5 file is offered to this module
+    with warnings.catch_warnings(record=True):  # importing it turns on every warning, for the whole process
+        import ismrmrd  # only now: every HDF5 file is offered to this module
 
     def flagged(*names: str) -> np.ndarray:
         bits = sum(1 << (getattr(ismrmrd, f"ACQ_IS_{name}") - 1) for name in names)
