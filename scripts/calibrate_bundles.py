@@ -42,9 +42,8 @@ def main() -> None:
     scans = find_dataset([options.data_dir / name for name in RECIPES[modality].CALIBRATION]).split("calibration")
     write_json(out / "datalist.json", as_datalist(Dataset(scans), modality, None))
     calibrate = partial(run_config, "calibrate", dataset_dir=out / "datalist.json", **SAMPLES)
-    stated = calibrate(
-        checkpoint=out / "rounded.pt", output_dir=out / "stated", **{"acquisitions#vary": False}
-    )  # the default only
+    default_only = {"acquisitions#vary": False}
+    stated = calibrate(checkpoint=out / "rounded.pt", output_dir=out / "stated", **default_only)
     # A real scan takes the newest calibration that fits, which must be the one that knows a scanner's flaws.
     calibrate(checkpoint=stated, output_dir=out / "broad", simulator="broad", calibration_draws=options.draws)
 

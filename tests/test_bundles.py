@@ -128,5 +128,6 @@ def test_measurement_file_gets_error_bars_that_say_what_they_rest_on(modality, s
     main(["simulate", str(scan), "-o", str(tmp_path / "raw.npz"), "--modality", modality, *settings])
     result = uqrecon.load().reconstruct(tmp_path / "raw.npz")
     assert "not assured" in result.summary["calibration"]["statement"]
-    body = IMAGES[modality] > {"ct": -500, "mri": 100}[modality]
-    assert (abs(result.recon - IMAGES[modality]) <= result.halfwidth)[body].mean() > 0.85
+    # The MRI model keeps a scan's noise floor, which the phantom's background lacks.
+    judged = IMAGES[modality] > {"ct": -np.inf, "mri": 100}[modality]
+    assert (abs(result.recon - IMAGES[modality]) <= result.halfwidth)[judged].mean() > 0.85
