@@ -8,6 +8,7 @@ OUT_DIR/{hyperdm,audiff,eudiff}/model.pt, get their error bars from `scripts.cal
 
 import argparse
 import logging
+import os
 from pathlib import Path
 
 from scripts.recipes import ct, mri
@@ -34,11 +35,12 @@ def main() -> None:
     logging.getLogger("uqrecon").setLevel(logging.INFO)
     keep_freed_memory()
     recipe, data = RECIPES[options.modality], options.out_dir / "data"
-    ranks.join_ranks("auto")
-    if ranks.is_main() and not (data / "datalist.json").exists():
+    # The first rank gathers before the ranks join, or writing phantoms would wait for the others.
+    if os.environ.get("RANK", "0") == "0" and not (data / "datalist.json").exists():
         gathered = recipe.gather(options.data_dir, data)
         dataset = Dataset(gathered.split("training") + gathered.split("validation"))
         write_json(data / "datalist.json", as_datalist(dataset, options.modality, None))
+    ranks.join_ranks("auto")
     ranks.barrier()
     common = {"dataset_dir": data, "cache_dir": options.out_dir / "cache", "workers": options.workers} | SAMPLES
     common["splits#always"] = False  # or some training patients would be kept for calibration
